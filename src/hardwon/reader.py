@@ -17,11 +17,11 @@ if TYPE_CHECKING:
     from hardwon.evidence.blame import Blame
     from hardwon.evidence.counts import Evidence, Stats
     from hardwon.evidence.history import Change
-    from hardwon.evidence.names import Page
     from hardwon.evidence.stale import Attention, Stale
     from hardwon.evidence.timeline import PastRun
     from hardwon.evidence.trends import Trend, Uses
     from hardwon.notes.note import Note
+    from hardwon.paging import Page
     from hardwon.runs.browse import Listed
     from hardwon.runs.seen import Seen
     from hardwon.store.entries import Held
@@ -51,7 +51,7 @@ class Reader:
     @resilient
     def note(self, name: str, *, at: str | None = None) -> Note:
         """The note that a slug, path or id names."""
-        from hardwon.evidence.names import masked
+        from hardwon.guard.masking import masked
 
         view = self.repo.view(self._commit_at(at) if at else None)
         return masked(view.require(name), self.context.guard())

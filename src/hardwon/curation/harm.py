@@ -2,7 +2,7 @@
 
 from hardwon.curation.draft import Draft
 from hardwon.evidence.experiment import exempt, shown_to_hurt
-from hardwon.evidence.names import masked
+from hardwon.guard.masking import masked
 from hardwon.notes.note import Note
 from hardwon.store.record import Record
 from hardwon.store.tallies import share_of

@@ -5,10 +5,12 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from hardwon.evidence.counts import Evidence, evidence
-from hardwon.evidence.names import Named, Page, masked, names
+from hardwon.evidence.names import Named, names
 from hardwon.evidence.spread import any_of, children
 from hardwon.guard.guard import Guard
+from hardwon.guard.masking import masked
 from hardwon.notes.note import Note
+from hardwon.paging import Page
 from hardwon.store.entries import evidence_path
 from hardwon.store.record import parse_message
 from hardwon.store.repository import Repository

@@ -1,21 +1,12 @@
 """History knows notes by id. This gives them the names that people know."""
 
 import json
-from collections.abc import Iterable, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from hardwon.guard.guard import Guard
-from hardwon.notes.note import Note
 from hardwon.store.repository import Repository
 from hardwon.store.view import IDLE, LIVE, mark_of
-
-_Item = TypeVar("_Item")
-
-
-class Page(NamedTuple, Generic[_Item]):
-    items: Sequence[_Item]
-    total: int
-    """How many there are on all pages together."""
 
 
 class Named(NamedTuple):
@@ -46,11 +37,3 @@ def names(repo: Repository, guard: Guard, ids: Iterable[str]) -> dict[str, Named
     if guard.holds_secret("\0".join(each.slug for each in found.values())):
         return {id: each._replace(slug=guard.scrub(each.slug)) for id, each in found.items()}
     return found
-
-
-def masked(note: Note, guard: Guard) -> Note:
-    """The note without any secret that has become known since it was written."""
-    if not guard.holds_secret(f"{note.path}\0{note.name}\0{note.description}\0{note.text}"):
-        return note
-    keys = ("path", "slug", "name", "description", "text")
-    return note._replace(**{key: guard.scrub(getattr(note, key)) for key in keys})  # type: ignore[arg-type]

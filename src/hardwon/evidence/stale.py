@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from hardwon.errors import Invalid
 from hardwon.evidence.experiment import with_verdict
-from hardwon.evidence.names import Page, masked
 from hardwon.evidence.project import missing_files
 from hardwon.files import StrPath
 from hardwon.guard.guard import Guard
+from hardwon.guard.masking import masked
 from hardwon.notes.note import Note
+from hardwon.paging import Page
 from hardwon.store.ledger import KEPT
 from hardwon.store.view import View
 

@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from hardwon.errors import Missing
-from hardwon.evidence.names import Named, Page, names
+from hardwon.evidence.names import Named, names
 from hardwon.evidence.spread import any_of
 from hardwon.guard.guard import Guard
+from hardwon.paging import Page
 from hardwon.store.ledger import curated_record
 from hardwon.store.record import Record, check_outcome
 from hardwon.store.repository import Repository

@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 from hardwon.errors import Invalid
 from hardwon.evidence.counts import Evidence, evidence
-from hardwon.evidence.names import Named, Page, masked
+from hardwon.evidence.names import Named
+from hardwon.guard.masking import masked
 from hardwon.notes.note import Note
+from hardwon.paging import Page
 from hardwon.runs.context import Context
 from hardwon.store.view import IDLE, LIVE
 

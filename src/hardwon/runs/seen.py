@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from hardwon.errors import Missing
-from hardwon.evidence.names import masked
+from hardwon.guard.masking import masked
 from hardwon.notes.note import Note
 from hardwon.runs.branches import branches
 from hardwon.runs.context import Context
