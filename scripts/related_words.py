@@ -14,9 +14,11 @@ from pathlib import Path
 import numpy as np
 from huggingface_hub import hf_hub_download
 
+from hardwon.files import write_file
 from hardwon.recall.download import download, model_folder
 from hardwon.recall.english import FILLER, RELATED
 from hardwon.recall.model import load, unit
+from hardwon.store import words
 
 NEIGHBOURS = 10
 LEAST_COSINE = 0.35
@@ -31,30 +33,26 @@ def common_words() -> list[str]:
     return sorted({piece[1:] for piece in pieces if re.fullmatch("Ġ[a-z]{3,}", piece)} - FILLER)
 
 
-def stems(words: list[str]) -> dict[int, str]:
+def stems(common: list[str]) -> list[str]:
     with closing(sqlite3.connect(":memory:")) as db:
-        db.execute("CREATE VIRTUAL TABLE words USING fts5(word, tokenize='porter ascii')")
-        db.execute("CREATE VIRTUAL TABLE stems USING fts5vocab(words, instance)")
-        db.executemany("INSERT INTO words(rowid, word) VALUES (?, ?)", enumerate(words))
-        return dict(db.execute("SELECT doc, term FROM stems"))
+        db.executescript(words.SCHEMA)
+        return list(words.stems(db, common).values())
 
 
 def main() -> None:
     download(model_folder())
-    model, words = load(model_folder()), common_words()
-    stem = stems(words)
-    vectors = np.array([model.embed(word).whole for word in words])
+    model, common = load(model_folder()), common_words()
+    stem = stems(common)
+    vectors = np.array([model.embed(word).whole for word in common])
     vectors = unit(vectors - vectors.mean(axis=0))
     lines = [HEADER]
-    for i, word in enumerate(words):
+    for i, word in enumerate(common):
         cosines = vectors @ vectors[i]
-        # The index stems its words, so one form of each is enough.
-        nearest = {stem[i]: word}
-        for j in np.argsort(-cosines)[: np.count_nonzero(cosines >= LEAST_COSINE)]:
-            nearest.setdefault(stem[j], words[j])
-        if len(nearest) > 1:
-            lines.append(" ".join(list(nearest.values())[: NEIGHBOURS + 1]))
-    Path(RELATED).write_text("\n".join(lines) + "\n")
+        near = np.argsort(-cosines)[: np.count_nonzero(cosines >= LEAST_COSINE)]
+        if others := list(dict.fromkeys(stem[j] for j in near if stem[j] != stem[i])):
+            lines.append(" ".join([word, *others[:NEIGHBOURS]]))
+    # Replaced whole, since a running search has it mapped.
+    write_file(Path(RELATED), "\n".join([*lines, ""]).encode())
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from hardwon.recall.english import RELATED, related
 
 def test_every_part_of_the_table_can_be_found():
     lines = Path(RELATED).read_text().splitlines()[1:]
-    for line in [*lines[::37], lines[-1]]:
+    for line in lines:
         word, *others = line.split()
         assert related(word) == tuple(others)
 

@@ -89,7 +89,9 @@ def _nearest(
 
 def _same_subject(view: View, text: str) -> list[int]:
     """Active notes with the text's rarest words, which notes of like wording would crowd out."""
-    found = [words.entries(view.db, [word], view.mask, _RARE) for word in words.split(text)[:100]]
+    stems = words.stems(view.db, words.split(text)[:100]).values()
+    indexed = words.Entries(view.db, stems, view.mask)
+    found = [indexed.of([stem], _RARE) for stem in stems]
     rare = sorted((entries for entries in found if len(entries) < _RARE), key=len)
     rows = dict.fromkeys(entry >> words.SIZE_BITS for entries in rare for entry in entries)
     return list(rows)[:_SAME_SUBJECT]

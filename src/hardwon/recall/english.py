@@ -2,11 +2,12 @@
 
 import mmap
 import os
-from bisect import bisect_left
+from bisect import bisect_right
 from functools import cache, lru_cache
 
-# Written by scripts/related_words.py. Each line is a word and then its neighbours, nearest first.
+# Written by scripts/related_words.py. Each line is a word and then its neighbours' stems.
 RELATED = os.path.join(os.path.dirname(__file__), "related.txt")
+_BLOCK = 2048
 
 _FILLER = """
 a about after all also am an and any are as at be been before but by can could did do does for from
@@ -19,17 +20,21 @@ FILLER = frozenset(_FILLER.split())
 
 @lru_cache(maxsize=4096)
 def related(word: str) -> tuple[str, ...]:
-    """Return the words nearest in meaning to a lower-case word, or none for an unknown one."""
+    """Return the stems nearest in meaning to a lower-case word, or none for an unknown one."""
     # A hook has no time to read the table, so it is searched where it lies.
-    table = _table()
+    table, key = _table(), f"\n{word} ".encode()
+    block = bisect_right(range(0, len(table), _BLOCK), key, key=_first_word) - 1
+    start = table.find(key, max(block, 0) * _BLOCK, (block + 1) * _BLOCK + len(key))
+    if start < 0:
+        return ()
+    return tuple(table[start + len(key) : table.find(b"\n", start + 1)].decode().split())
 
-    def line_after(offset: int) -> bytes:
-        start = table.find(b"\n", offset) + 1
-        return table[start : table.find(b"\n", start)] or b"\xff"
 
-    key = f"{word} ".encode()
-    line = line_after(bisect_left(range(len(table)), key, key=line_after, hi=len(table) - 1))
-    return tuple(line.decode().split()[1:]) if line.startswith(key) else ()
+@cache
+def _first_word(offset: int) -> bytes:
+    """The start of the first line after an offset, in the form of a key."""
+    start = _table().find(b"\n", offset)
+    return _table()[start : _table().find(b" ", start) + 1] or b"\xff"
 
 
 @cache

@@ -3,7 +3,7 @@
 import math
 import re
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from hardwon.recall.english import FILLER, related
@@ -41,19 +41,20 @@ class Matches(NamedTuple):
 def match(db: sqlite3.Connection, query: str, mask: bytes, *, widen: bool) -> Matches:
     """With `widen`, related words count too, unless some note has every word as it is."""
     notes = mask.count(1)
-    found = _entries(db, _telling(db, query, mask), mask, max(_WIDESPREAD, notes // 20))
+    found = _found(db, _telling(query), mask, max(_WIDESPREAD, notes // 20))
     # A lone ideograph is a poor stand-in, for when no pair that holds it was found.
-    paired = "".join(word for word, entries in found.items() if entries and len(word) == 2)
-    found = {w: found[w] for w in found if not (words.is_ideograph(w) and w in paired)}
+    if not query.isascii():
+        paired = "".join(word for word, entries in found.items() if entries and len(word) == 2)
+        found = {w: found[w] for w in found if not (words.is_ideograph(w) and w in paired)}
     shares = _shares(found, notes)
     scores: dict[int, float] = {}
     for word, share in shares.items():
         _add(scores, found[word], share)
     if not _is_complete(list(found.values())):
-        for word in sorted(shares, key=lambda word: len(found[word]))[:_NEAR_WORDS]:
-            for entries, worth in _near(db, word, found[word], mask, widen=widen):
-                rarity = _rarity(len(entries), notes) / _rarity(len(found[word]), notes)
-                _add(scores, set(entries).difference(found[word]), shares[word] * worth * rarity)
+        for word, entries, worth in _near(db, found, mask, widen=widen):
+            exact = len(found[word])
+            rarity = _rarity(exact + len(entries), notes) / _rarity(exact, notes)
+            _add(scores, entries, shares[word] * worth * rarity)
     return Matches(scores, len(query.split(maxsplit=_KEYWORDS)) <= _KEYWORDS)
 
 
@@ -62,34 +63,40 @@ def ends(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most * 2 // 3]} {text[-(most // 3) :]}"
 
 
-def _telling(db: sqlite3.Connection, query: str, mask: bytes) -> list[str]:
-    """The query's words less filler. Of a long query, the rarest that any note has."""
+def _telling(query: str) -> list[str]:
+    """The query's words less filler. Of very many, those at its ends and the longest between."""
     query = ends(query, _QUERY_CHARACTERS)
     every = words.split(query)
     # In capitals, IT, US and NOT IN are terms.
-    filler = FILLER.difference(map(str.lower, re.findall(r"\b[A-Z]{2,3}\b", query)))
+    terms = " ".join(re.findall(r"\b[A-Z]{2,3}\b", query)).lower().split()
+    filler = FILLER.difference(terms) if terms else FILLER
     chosen = [word for word in every if word not in filler] or every
-    if len(chosen) <= _WORDS_SEARCHED:
+    if len(chosen) <= _WORDS_WEIGHED:
         return chosen
-    if len(chosen) > _WORDS_WEIGHED:
-        third = _WORDS_WEIGHED // 3
-        longest = sorted(chosen[third:-third], key=len, reverse=True)[:third]
-        chosen = [*chosen[:third], *chosen[-third:], *longest]
-    counts = {word: words.count(db, word, mask, _COMMON) for word in chosen}
-    rarest = sorted(filter(counts.get, chosen), key=counts.__getitem__)[:_WORDS_SEARCHED]
-    # Common words cost the most to fetch, and say the least.
-    return [word for i, word in enumerate(rarest) if counts[word] < _COMMON or i < _NEAR_WORDS]
+    third = _WORDS_WEIGHED // 3
+    longest = sorted(chosen[third:-third], key=len, reverse=True)[:third]
+    return [*chosen[:third], *chosen[-third:], *longest]
 
 
-def _entries(
+def _found(
     db: sqlite3.Connection, chosen: list[str], mask: bytes, most: int
 ) -> dict[str, list[int]]:
     """Each word's entries. One with `most` or more is left out if enough rarer ones are found."""
-    found = {word: words.entries(db, [word], mask, most) for word in chosen}
-    rare = {word: entries for word, entries in found.items() if len(entries) < most}
+    stems = words.stems(db, chosen)
+    entries = words.Entries(db, stems.values(), mask)
+    if len(chosen) > _WORDS_SEARCHED:
+        chosen = _rarest({word: len(entries.of([stems[word]], _COMMON)) for word in chosen})
+    found = {word: entries.of([stems[word]], most) for word in chosen}
+    rare = {word: some for word, some in found.items() if len(some) < most}
     if sum(map(bool, rare.values())) >= _KEYWORDS:
         return rare
-    return {word: rare[word] if word in rare else words.entries(db, [word], mask) for word in found}
+    return {word: rare[word] if word in rare else entries.of([stems[word]]) for word in found}
+
+
+def _rarest(counts: dict[str, int]) -> list[str]:
+    rarest = sorted(filter(counts.get, counts), key=counts.__getitem__)[:_WORDS_SEARCHED]
+    # Common words cost the most to score, and say the least.
+    return [word for i, word in enumerate(rarest) if counts[word] < _COMMON or i < _NEAR_WORDS]
 
 
 def _is_complete(found: list[list[int]]) -> bool:
@@ -112,19 +119,24 @@ def _rarity(entries: int, notes: int) -> float:
 
 
 def _near(
-    db: sqlite3.Connection, word: str, exact: list[int], mask: bytes, *, widen: bool
-) -> Iterable[tuple[list[int], float]]:
-    """Entries with another form of the word or with a related one, and what each kind is worth."""
-    kinds = []
-    if not exact and len(word) >= 4 and word.isalpha():
-        # This finds a word typed in part, and endings that an English stemmer does not know.
-        kinds.append(([word[: max(5, len(word) - 3)] + "*"], _PREFIX_WORTH))
-    if widen and len(exact) < _NEAR_ENTRIES and (others := related(word)):
-        kinds.append((list(others), _NEAR_WORTH))
-    for terms, worth in kinds:
-        entries = words.entries(db, terms, mask, _NEAR_ENTRIES)
-        if len(entries) < _NEAR_ENTRIES:
-            yield list({*entries, *exact}), worth
+    db: sqlite3.Connection, found: dict[str, list[int]], mask: bytes, *, widen: bool
+) -> Iterator[tuple[str, set[int], float]]:
+    """A rare word's further entries, with another form of it or a related one, and their worth."""
+    rare = sorted(found, key=lambda word: len(found[word]))[:_NEAR_WORDS]
+    # This finds a word typed in part, and endings that an English stemmer does not know.
+    starts = {w: w[: max(5, len(w) - 3)] for w in rare if not found[w] and len(w) >= 4}
+    stems = words.stems(db, starts.values()) if starts else {}
+    kinds: list[tuple[str, Sequence[str], float]] = [
+        (word, [f"{stems[start]}*"], _PREFIX_WORTH)
+        for word, start in starts.items()
+        if word.isalpha()
+    ]
+    if widen:
+        kinds += [(w, related(w), _NEAR_WORTH) for w in rare if len(found[w]) < _NEAR_ENTRIES]
+    entries = words.Entries(db, (term for _, terms, _ in kinds for term in terms), mask)
+    for word, terms, worth in kinds:
+        if 0 < len(near := entries.of(terms, _NEAR_ENTRIES)) < _NEAR_ENTRIES:
+            yield word, set(near).difference(found[word]), worth
 
 
 def _add(scores: dict[int, float], entries: Iterable[int], share: float) -> None:

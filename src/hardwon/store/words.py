@@ -1,33 +1,41 @@
-"""The full-text index of the cache, and how a text becomes the words in it.
+"""The cache's index of words, and how a text becomes the words in it.
 
-FTS5 stems the words and says which rows hold each. It does not rank them: its bm25() counts old
-and rejected versions too, so a note's score would depend on the history of the cache.
+It is a plain table, since FTS5 takes ten times as long over the hundred related words of a query,
+and its bm25() would count old and rejected versions of notes too.
 """
 
+import json
 import math
 import re
 import sqlite3
+import struct
 import unicodedata
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import islice
 
 SCHEMA = """
-CREATE VIRTUAL TABLE words USING fts5(
-    body, content='', detail=none, columnsize=0, tokenize='porter ascii'
-);
--- Each write adds a segment, and each look-up reads every segment. Merge them early.
-INSERT INTO words(words, rank) VALUES ('crisismerge', 2);
+CREATE TABLE words(stem TEXT UNIQUE, entries BLOB);
+CREATE VIRTUAL TABLE stemmer USING fts3tokenize(porter);
 -- A cache that is built again numbers its rows anew. This tells one build from the next.
 CREATE TABLE numbering AS SELECT randomblob(16) AS token;
 """
 
-# An entry's rowid is its doc id, followed by these bits for the size class of its text.
+# An entry is four bytes: its doc id, followed by these bits for the size class of its text.
 SIZE_BITS = 6
 _CLASSES_PER_DOUBLING = 3
 _HEAD_WORDS = 32
+# The stemmer cuts the middle out of a longer word, and out of one that has a digit.
+_LONGEST_STEMMED = 20
 
-_ENTRIES = (
-    "SELECT rowid FROM words WHERE words MATCH ?"
-    f" AND substr(?, (rowid >> {SIZE_BITS}) + 1, 1) = x'01' LIMIT ?"
+_WHOLE = "SELECT stem, entries FROM json_each(?) CROSS JOIN words ON stem = value"
+_STARTS = (
+    "SELECT value || '*', entries FROM json_each(?)"
+    " CROSS JOIN words ON stem BETWEEN value AND value || char(1114111)"
+)
+_APPEND = (
+    "INSERT INTO words VALUES (?, ?)"
+    " ON CONFLICT DO UPDATE SET entries = CAST(entries || excluded.entries AS BLOB)"
 )
 
 # Thai and Lao, Myanmar, Khmer, kana, Han and Hangul, where no space marks the end of a word.
@@ -102,15 +110,30 @@ def is_ideograph(word: str) -> bool:
     return len(word) == 1 and word >= _FIRST_IDEOGRAPH and _within(ord(word), _UNSPACED)
 
 
+def stems(db: sqlite3.Connection, words: Iterable[str]) -> dict[str, str]:
+    """Return the form under which each word from `split` is indexed."""
+    found = {word: word for word in words}
+    english = [w for w in found if w.isascii() and w.isalpha() and len(w) <= _LONGEST_STEMMED]
+    query = "SELECT coalesce(group_concat(token, ' '), '') FROM stemmer WHERE input = ?"
+    [stemmed] = db.execute(query, (" ".join(english),)).fetchone()
+    found.update(zip(english, stemmed.split(), strict=True))
+    return found
+
+
 def index(db: sqlite3.Connection, rows: Iterable[tuple[int, str, str, str]]) -> None:
     """Add rows of (id, name, description, text), inside the caller's transaction."""
+    by_word: dict[str, list[int]] = defaultdict(list)
+    for doc, *fields in rows:
+        for words in _parts(split("\n".join(filter(None, fields)))):
+            entry = doc << SIZE_BITS | _size_class(len(words))
+            for word in words:
+                by_word[word].append(entry)
+    by_stem: dict[str, set[int]] = defaultdict(set)
+    for word, stem in stems(db, by_word).items():
+        by_stem[stem].update(by_word[word])
     db.executemany(
-        "INSERT INTO words(rowid, body) VALUES (?, ?)",
-        (
-            (doc << SIZE_BITS | _size_class(len(words)), " ".join(words))
-            for doc, *fields in rows
-            for words in _parts(split("\n".join(filter(None, fields))))
-        ),
+        _APPEND,
+        ((stem, struct.pack(f"{len(new)}I", *sorted(new))) for stem, new in by_stem.items()),
     )
 
 
@@ -128,18 +151,32 @@ def size(entry: int) -> float:
     return math.pow(2, entry % (1 << SIZE_BITS) / _CLASSES_PER_DOUBLING)
 
 
-def entries(db: sqlite3.Connection, terms: list[str], mask: bytes, most: int = -1) -> list[int]:
-    """Return the entries that hold any term: a word from `split`, or the start of one and `*`."""
-    # Such words hold no ASCII punctuation or capital, so FTS5 reads none of them as syntax.
-    # One joined string is several times quicker to fetch than a row for each entry.
-    query = f"SELECT group_concat(rowid) FROM ({_ENTRIES})"
-    [found] = db.execute(query, (" OR ".join(terms), mask, most)).fetchone()
-    return list(map(int, found.split(","))) if found else []
+class Entries:
+    """The entries of some terms among the docs of a mask. A term is a stem, or its start and `*`."""
+
+    def __init__(self, db: sqlite3.Connection, terms: Iterable[str], mask: bytes) -> None:
+        self._mask = mask
+        terms = list(terms)
+        self._packed: dict[str, bytes] = dict(db.execute(_WHOLE, (json.dumps(terms),)))
+        if starts := list({term[:-1] for term in terms if term[-1] == "*"}):
+            for term, packed in db.execute(_STARTS, (json.dumps(starts),)):
+                self._packed[term] = self._packed.get(term, b"") + _sound(packed)
+
+    def of(self, terms: Sequence[str], most: int | None = None) -> list[int]:
+        """Return the entries that hold any of the terms, but no more than `most`."""
+        if not (packed := [_sound(self._packed[term]) for term in terms if term in self._packed]):
+            return []
+        entries: Iterable[int] = memoryview(b"".join(packed)).cast("I")
+        if len(packed) > 1 or terms[0][-1] == "*":
+            entries = dict.fromkeys(entries)
+        mask, beyond = self._mask, len(self._mask) << SIZE_BITS
+        return list(islice((e for e in entries if e < beyond and mask[e >> SIZE_BITS] == 1), most))
 
 
-def count(db: sqlite3.Connection, word: str, mask: bytes, most: int) -> int:
-    """Return how many entries hold a word, counting no further than `most`."""
-    return int(db.execute(f"SELECT count(*) FROM ({_ENTRIES})", (word, mask, most)).fetchone()[0])
+def _sound(packed: object) -> bytes:
+    if not isinstance(packed, bytes) or len(packed) % 4:
+        raise sqlite3.DatabaseError("a word's entries are damaged")
+    return packed
 
 
 def numbering(db: sqlite3.Connection) -> bytes:
