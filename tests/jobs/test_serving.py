@@ -111,7 +111,7 @@ def test_serving_again_with_the_host_s_journal_repeats_no_step(job, store):
     class Journal(dict):
         put, load = dict.__setitem__, dict.copy
 
-    seeded, journal = seed(job, lambda: prove(store)), Journal(started={})
+    seeded, journal = seed(job, lambda: prove(store)), Journal()
     assert serve(job, seeded, journal).turn.end.answer == '{"left": 2}'
     changed = replace(job, ports=Ports(tools={"stock": lambda sku: {"left": 9}}))
     assert serve(changed, seeded, journal).turn.end.answer == '{"left": 2}'

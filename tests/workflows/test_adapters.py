@@ -105,6 +105,12 @@ def test_a_harness_is_told_what_was_wrong_until_its_turns_run_out(home):
     assert "/left must meet type" in server.requests[2].prompt
 
 
+def test_a_harness_that_strays_from_the_form_fails_the_step(home):
+    with ScriptedModel(lambda asked: '{"left": 3}') as server:
+        model = HarnessModel("pi", env=harness_env(home, server))
+        assert "the form asked for" in str(failure(agent(), model=model, tools=TOOLS))
+
+
 SERVER = '''
 import anyio
 from mcp.server.mcpserver import MCPServer

@@ -58,7 +58,7 @@ def test_a_document_with_every_kind_of_node_that_can_share_one():
     assert {each["node"] for _, each in workflow.nodes} == set(KINDS) - {"report"}
     assert (len(KINDS), len(PREDICATES)) == (17, 11)
     assert workflow.document == everything()
-    assert (workflow.tools, workflow.uses_sop) == ({"echo", "search"}, True)
+    assert workflow.tools == {"echo", "search"}
 
 
 @pytest.mark.parametrize(

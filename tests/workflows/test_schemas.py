@@ -1,4 +1,7 @@
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from jsonschema import Draft202012Validator
 
 from hardwon.workflows import fitting
 from hardwon.workflows.document import WorkflowInvalid, load_workflow
@@ -33,8 +36,6 @@ def test_inline_definitions_come_first_and_stay_with_their_owner():
 
 
 def test_a_recursive_schema_resolves_to_one_that_stands_alone():
-    from jsonschema import Draft202012Validator
-
     catalog = Catalog({"T": {"type": "array", "items": ref("T")}})
     alone = Draft202012Validator(catalog.resolved("T"))
     assert (alone.is_valid([[[]]]), alone.is_valid([[1]])) == (True, False)
@@ -118,6 +119,57 @@ def test_keywords_of_old_and_new_drafts_hold():
     assert not fits({"uniqueItems": True}, [{"a": 1, "b": 2}, {"b": 2.0, "a": 1}])
     assert fits({"uniqueItems": True}, [1, True, *({"n": n} for n in range(5000))])
     assert fits({"properties": {"$ref": {"const": {"$ref": "x"}}}}, {"$ref": {"$ref": "x"}})
+
+
+@pytest.mark.parametrize(
+    ("unit", "good", "bad"),
+    [(0.01, 19.99, 19.995), (0.1, 0.3, 0.35), (1e-8, 3e-7, 1e-9), (2.5, 10**400, 10**400 + 1)],
+)
+def test_a_multiple_goes_by_its_decimal_digits(unit, good, bad):
+    assert (fits({"multipleOf": unit}, good), fits({"multipleOf": unit}, bad)) == (True, False)
+    assert fits({"multipleOf": unit}, "text")
+
+
+KEYS, SMALL = st.sampled_from("abc"), st.integers(0, 2)
+VALUES = st.recursive(
+    st.sampled_from([None, True, 0, 1, 2, 1.5, "", "a", "bc"]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner),
+    max_leaves=5,
+)
+BOUNDS = "minimum maximum exclusiveMinimum exclusiveMaximum minLength maxLength minItems maxItems"
+COUNTS = "minProperties maxProperties minContains maxContains"
+SINGLES = "items contains additionalProperties propertyNames not if then else"
+
+
+def keywords(names, values):
+    return st.tuples(st.sampled_from(names.split()), values)
+
+
+def schemas_of(inner):
+    names = st.lists(KEYS, unique=True)
+    pairs = st.one_of(
+        keywords(f"{BOUNDS} {COUNTS}", SMALL),
+        keywords("type", st.sampled_from(["object", "array", "integer", ["string", "null"]])),
+        keywords("const", VALUES),
+        keywords("enum", st.lists(VALUES, min_size=1, max_size=2)),
+        keywords("required", names),
+        keywords("dependentRequired", st.dictionaries(KEYS, names)),
+        keywords("uniqueItems", st.just(True)),
+        keywords("pattern", KEYS),
+        keywords("format", st.just("email")),
+        keywords(SINGLES, inner),
+        keywords("allOf anyOf oneOf prefixItems", st.lists(inner, min_size=1, max_size=2)),
+        keywords("properties patternProperties dependentSchemas", st.dictionaries(KEYS, inner)),
+    )
+    return st.lists(pairs, min_size=1, max_size=3).map(dict)
+
+
+@given(schemas_of(schemas_of(st.booleans()) | st.booleans()), st.lists(VALUES, min_size=3))
+@settings(max_examples=150)
+def test_our_walk_agrees_with_the_library_s(schema, values):
+    library = Draft202012Validator(schema)
+    for value in values:
+        assert (not fitting.misfits(schema, value)) == library.is_valid(value)
 
 
 def test_a_misfit_never_repeats_the_value():

@@ -6,9 +6,8 @@ from typing import Any
 
 from hardwon.store.locate import journals_folder
 from hardwon.workflows.document import Workflow
-from hardwon.workflows.engine.run import job_key
 from hardwon.workflows.interpreter import run_workflow
-from hardwon.workflows.journal import FileJournal
+from hardwon.workflows.journal import FileJournal, job_key
 from hardwon.workflows.outcome import Outcome
 from hardwon.workflows.ports import Ports
 
@@ -20,7 +19,8 @@ def run_resuming(workflow: Workflow, input: Any, ports: Ports, *, again: bool = 
     """A try is known by its workflow, input and folder. Its journal goes when it ends."""
     folder = journals_folder()
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    path = folder / f"{job_key(workflow, [input, str(Path(ports.workspace).resolve())])}.jsonl"
+    key = job_key(workflow.digest, [input, str(Path(ports.workspace).resolve())])
+    path = folder / f"{key}.jsonl"
     with FileJournal(path) as journal:
         if again or time.time() - path.stat().st_mtime > FRESH_SECONDS:
             path.write_bytes(b"")

@@ -5,6 +5,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from hardwon.errors import StoreError
@@ -15,20 +16,16 @@ from hardwon.runs.folder import Pin, RunFolder
 from hardwon.store.record import Record, parse_message
 from hardwon.store.repository import Repository
 from hardwon.store.view import View
+from hardwon.workflows.canonical import stamp
 from hardwon.workflows.document import Workflow
-from hardwon.workflows.interpreter import DEFAULT_LIMITS, run_workflow
+from hardwon.workflows.interpreter import run_workflow
 from hardwon.workflows.journal import FileJournal, Journal
-from hardwon.workflows.outcome import Limits, WorkflowFailed
+from hardwon.workflows.outcome import DEFAULT_LIMITS, Limits, WorkflowFailed
 from hardwon.workflows.ports import Ports
 from hardwon.workflows.servable import check_servable
 from hardwon.workflows.shapes import trial_path
-from hardwon.workflows.standing.serve import (
-    Plan,
-    host_key,
-    plan_serving,
-    served_receipt,
-    trial_first_text,
-)
+from hardwon.workflows.standing.serve import Plan, host_key, plan_serving, trial_first_text
+from hardwon.workflows.standing.uses import Receipt
 from hardwon.workflows.trial import MAX_USES, Trial, read_trial
 
 _MAX_REASON = 2000
@@ -66,9 +63,11 @@ def serve(
 ) -> Served | None:
     if (found := _plan(view, pin, input, host)) is None:
         return None
-    served = _run(found, input, host, folder)
+    key = host_key(found.name, found.sha256, input)
+    folder.workflows.mkdir(mode=0o700, exist_ok=True)
+    served = _run(found, input, host, folder.workflows / f"{key}.jsonl")
     with folder.lock():
-        folder.append("served", served_receipt(found, input, served.status))
+        folder.append("served", Receipt(key, found.sha256, served.status, stamp(), found.name))
     if served.status == "complete":
         return served
     # The case's own values may stay: this goes to the agent that has the case.
@@ -121,18 +120,21 @@ def _records_about(name: str, sha: str, repo: Repository) -> list[Record]:
     return [record for record in records if record.act == "curated"]
 
 
-def _run(found: Plan, input: Any, host: Host, folder: RunFolder) -> Served:
+def _run(found: Plan, input: Any, host: Host, path: Path) -> Served:
     served = Served(found.name, found.sha256, "complete", canary=found.canary)
-    folder.workflows.mkdir(mode=0o700, exist_ok=True)
-    path = folder.workflows / f"{host_key(found.name, found.sha256, input)}.jsonl"
     try:
-        with nullcontext(host.journal) if host.journal else FileJournal(path) as journal:
-            options: dict[str, Any] = {"journal": journal, "limits": host.limits}
-            end = run_workflow(found.workflow, input, host.ports, cancel=host.cancel, **options)
+        with FileJournal(path) if host.journal is None else nullcontext(host.journal) as journal:
+            end = run_workflow(
+                found.workflow,
+                input,
+                host.ports,
+                journal=journal,
+                limits=host.limits,
+                cancel=host.cancel,
+            )
         problems = host.check(end.output) if host.check and not end.escalation else None
     except WorkflowFailed as error:
-        status = "cancelled" if error.code == "cancelled" else "failed"
-        return served._replace(status=status, reason=str(error), steps=error.steps)
+        return served._replace(status=error.status, reason=str(error), steps=error.steps)
     served = served._replace(output=end.output, steps=end.steps)
     if end.escalation:
         return served._replace(status="escalated", reason=end.escalation.summary)

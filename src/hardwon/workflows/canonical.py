@@ -5,7 +5,7 @@ import json
 import math
 import re
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from json.encoder import encode_basestring
 from typing import Any
 
@@ -13,8 +13,9 @@ from hardwon.errors import FormatError
 
 SAFE_INTEGER = 2**53
 LAST_INDEX = 2**32 - 2
+ABSENT: Any = object()
 
-Order = Callable[[Iterable[str]], list[str]]
+Order = Callable[[Collection[str]], list[str]]
 
 
 class Exact(int):
@@ -77,6 +78,34 @@ def is_number(value: object) -> bool:
     return isinstance(value, int) and not isinstance(value, bool)
 
 
+def member(value: object, key: str) -> Any:
+    """What an object has under a key, or an array at an index; else ABSENT."""
+    if isinstance(value, Mapping):
+        return value.get(key, ABSENT)
+    if isinstance(value, list | tuple) and is_index(key) and int(key) < len(value):
+        return value[int(key)]
+    return ABSENT
+
+
+def same(one: object, other: object) -> bool:
+    """JSON's equality. Python's takes True for 1, at any depth."""
+    if one is other:
+        return True
+    if isinstance(one, dict):
+        return (
+            isinstance(other, Mapping)
+            and one.keys() == other.keys()
+            and all(same(value, other[key]) for key, value in one.items())
+        )
+    if isinstance(one, list):
+        return (
+            isinstance(other, list | tuple)
+            and len(one) == len(other)
+            and all(map(same, one, other))
+        )
+    return one == other and isinstance(one, bool) == isinstance(other, bool)
+
+
 def _double(text: str) -> float:
     number = float(text)
     return int(number) if number.is_integer() and abs(number) <= SAFE_INTEGER else number
@@ -86,13 +115,20 @@ def _no_constant(name: str) -> None:
     raise FormatError(f"The text is not JSON, which has no {name}. Use a number or null.")
 
 
-def _by_code_unit(keys: Iterable[str]) -> list[str]:
+def _by_code_unit(keys: Collection[str]) -> list[str]:
+    if all(map(str.isascii, keys)):
+        return sorted(keys)
     return sorted(keys, key=lambda key: key.encode("utf-16-be", "surrogatepass"))
 
 
 def _print(value: object, order: Order, newline: str) -> str:
     try:
         text = _value(value, order, newline)
+    except TypeError:
+        raise FormatError(
+            "A value is not JSON. "
+            "Use text, numbers, booleans, None, lists, and dicts whose keys are text."
+        ) from None
     except RecursionError:
         raise FormatError("The value is nested too deeply to be JSON. Flatten it.") from None
     if text.isascii():
@@ -109,22 +145,19 @@ def _value(value: object, order: Order, newline: str) -> str:
         return "null"
     if isinstance(value, bool):
         return "true" if value else "false"
-    if isinstance(value, int | float):
+    if isinstance(value, (int, float)):
         return _number(value)
     inner = newline and newline + "  "
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         parts, start, end = [_value(item, order, inner) for item in value], "[", "]"
-    elif isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
-        keys = sorted(filter(is_index, value), key=int)
-        keys += order(key for key in value if not is_index(key))
-        colon = ": " if newline else ":"
+    elif isinstance(value, (dict, Mapping)):
+        keys, colon = order(value), ": " if newline else ":"
+        if any(map(str.isdigit, keys)):
+            keys.sort(key=lambda key: int(key) if is_index(key) else math.inf)
         parts = [encode_basestring(key) + colon + _value(value[key], order, inner) for key in keys]
         start, end = "{", "}"
     else:
-        raise FormatError(
-            f"A value of type {type(value).__name__} is not JSON. "
-            "Use text, numbers, booleans, None, lists, and dicts whose keys are text."
-        )
+        raise TypeError
     return start + (inner + f",{inner}".join(parts) + newline if parts else "") + end
 
 

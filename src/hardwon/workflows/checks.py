@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from hardwon.errors import FormatError
-from hardwon.workflows.canonical import compact, is_index, is_number, loads, pretty
-from hardwon.workflows.shapes import js_length, unescaped
+from hardwon.workflows.canonical import ABSENT, compact, is_number, loads, member, pretty, same
+from hardwon.workflows.shapes import js_length, pointer_steps
 
 MAX_CHECKS = 16
 MAX_PRINTED = 1536
@@ -28,12 +28,8 @@ class Check(NamedTuple):
 
     def holds(self, input: object) -> bool:
         found = input
-        for step in map(unescaped, self.pointer.split("/")[1:]):
-            if isinstance(found, Mapping) and step in found:
-                found = found[step]
-            elif isinstance(found, list | tuple) and is_index(step) and int(step) < len(found):
-                found = found[int(step)]
-            else:
+        for step in pointer_steps(self.pointer):
+            if (found := member(found, step)) is ABSENT:
                 return False
         if self.op == "exists":
             return True
@@ -41,7 +37,7 @@ class Check(NamedTuple):
             return is_number(found) and bool(
                 found >= self.value if self.op == "gte" else found <= self.value
             )
-        return any(_same(one, found) for one in (self.value if self.op == "in" else [self.value]))
+        return any(same(one, found) for one in (self.value if self.op == "in" else [self.value]))
 
 
 def checks_hold(checks: Iterable[Check], input: object) -> bool:
@@ -79,20 +75,3 @@ def _check(item: object) -> Check:
     if op == "in" and not (isinstance(value, list) and 0 < len(value) <= MAX_CHOICES):
         raise FormatError(f"The value of an 'in' check must be a list of 1 to {MAX_CHOICES}.")
     return Check(pointer, op, value)
-
-
-def _same(wanted: object, found: object) -> bool:
-    """JSON's equality. Python's takes True for 1, at any depth."""
-    if isinstance(wanted, dict):
-        return (
-            isinstance(found, Mapping)
-            and wanted.keys() == found.keys()
-            and all(_same(value, found[key]) for key, value in wanted.items())
-        )
-    if isinstance(wanted, list):
-        return (
-            isinstance(found, list | tuple)
-            and len(wanted) == len(found)
-            and all(map(_same, wanted, found))
-        )
-    return wanted == found and isinstance(wanted, bool) == isinstance(found, bool)

@@ -8,8 +8,8 @@ from hardwon.errors import FormatError
 from hardwon.guard.display import one_line
 from hardwon.workflows import canonical, nodes
 from hardwon.workflows.outcome import MAX_DEPTH
-from hardwon.workflows.schemas import Catalog
-from hardwon.workflows.shapes import unescaped
+from hardwon.workflows.schemas import Catalog, declared_keys
+from hardwon.workflows.shapes import pointer_steps
 from hardwon.workflows.validation import grammar, meaning, reads
 
 MAX_BYTES = 4 * 1024 * 1024
@@ -53,7 +53,6 @@ class Workflow:
         self.nodes = list(nodes.walk(document["root"]))
         every = [node for _, node in self.nodes]
         self.executable = any(map(nodes.is_executable, every))
-        self.uses_sop = any(map(nodes.sections, every))
         self.tools: frozenset[str] = frozenset(
             name for node in every for name in [*node.get("tools", ()), node.get("tool")] if name
         )
@@ -131,8 +130,10 @@ def _bound(document: Any) -> None:
     for _ in range(MAX_DEPTH + 1):
         below: list[Any] = []
         for value in level:
-            if isinstance(value, Mapping | list | tuple):
-                below += value.values() if isinstance(value, Mapping) else value
+            if isinstance(value, str):
+                continue
+            if isinstance(value, (dict, list, tuple, Mapping)):
+                below += value if isinstance(value, (list, tuple)) else value.values()
                 if (count := count + len(value)) > MAX_VALUES:
                     raise FormatError(f"The document has over {MAX_VALUES:,} values. Split it.")
             elif isinstance(value, float) and value - value != 0:
@@ -159,26 +160,14 @@ def _faults(document: dict[str, Any], at: str, catalogs: dict[str, Catalog]) -> 
             yield from found
 
 
-def declared_keys(schema: Any) -> list[str]:
-    """The top-level keys that a resolved schema names."""
-    if not isinstance(schema, dict):
-        return []
-    return list(dict.fromkeys([*schema.get("required", ()), *schema.get("properties", ())]))
-
-
 def _problems(document: Any, faults: grammar.Faults) -> list[Problem]:
     return [Problem(at, text, _label(document, at)) for at, text in islice(faults, MAX_PROBLEMS)]
 
 
 def _label(value: Any, at: str) -> str | None:
     label = None
-    for step in map(unescaped, at.split("/")[1:]):
-        if isinstance(value, list) and canonical.is_index(step) and int(step) < len(value):
-            value = value[int(step)]
-        elif isinstance(value, dict) and step in value:
-            value = value[step]
-        else:
-            break
+    for step in pointer_steps(at):
+        value = canonical.member(value, step)
         if isinstance(value, dict) and "node" in value and isinstance(value.get("label"), str):
             label = value["label"][:60]
     return label

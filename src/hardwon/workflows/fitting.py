@@ -1,15 +1,19 @@
-"""Check a value against a schema, in bounded time and without repeating the value."""
+"""Check a value against a schema, in bounded time and without repeating the value.
+
+The keywords are jsonschema's. The walk is ours, since it must watch the clock, and since the
+library's own builds a validator and a resolver for every value, which is most of its time.
+"""
 
 import json
 import time
-from collections.abc import Callable, Iterator
-from contextvars import ContextVar
+from collections.abc import Iterator
 from functools import cache, partial
 from itertools import islice
+from types import SimpleNamespace
 from typing import Any
 
 from hardwon.guard.display import one_line
-from hardwon.workflows import canonical
+from hardwon.workflows.canonical import digest, is_number
 from hardwon.workflows.patterns import matcher
 from hardwon.workflows.shapes import pointer
 
@@ -17,38 +21,86 @@ PREFIX = "#/definitions/"
 CHECK_SECONDS = 5.0
 UNEVALUATED: dict[type, str] = {list: "unevaluatedItems", dict: "unevaluatedProperties"}
 
-_check: ContextVar[tuple[dict[str, Any], float]] = ContextVar("check")
-
 
 def misfits(schema: Any, value: Any, table: dict[str, Any] | None = None) -> list[str]:
     """Say how a value breaks a schema of ours, or one from a catalog's table."""
-    _check.set((table or {}, time.thread_time() + CHECK_SECONDS))
     try:
-        errors = list(islice(_validator()(schema).iter_errors(value), 8))
+        found = list(islice(_Walk(table or {}).descend(value, schema), 8))
     except (TimeoutError, RecursionError):
-        return ["Checking it does not end: simplify the schema's patterns and references."]
-    return list(dict.fromkeys(one_line(_explain(error)) for error in errors))
+        return [
+            f"Checking it does not end in {CHECK_SECONDS:g} s. "
+            "Give less data, or simplify the schema's patterns and references."
+        ]
+    return list(dict.fromkeys(one_line(str(misfit)) for misfit in found))
 
 
-def _explain(error: Any) -> str:
-    where = pointer(*error.absolute_path)[:120] or "The value"
-    if error.validator == "required":
-        missing = [name for name in error.validator_value if name not in error.instance]
-        return f"{where} lacks {', '.join(missing)}."
-    if error.validator in (None, "additionalProperties", *UNEVALUATED.values()):
-        return f"{where} has a field or item that the schema does not allow."
-    return f"{where} must meet {error.validator}: {json.dumps(error.validator_value)[:200]}."
+class _Misfit:
+    def __init__(self, keyword: str | None, wanted: Any, value: Any) -> None:
+        self.keyword, self.wanted, self.value = keyword, wanted, value
+        self.path: list[Any] = []
+
+    def __str__(self) -> str:
+        where = pointer(*self.path)[:120] or "The value"
+        if self.keyword == "required":
+            return f"{where} lacks {', '.join(k for k in self.wanted if k not in self.value)}."
+        if self.keyword in (None, "additionalProperties"):
+            return f"{where} has a field or item that the schema does not allow."
+        return f"{where} must meet {self.keyword}: {json.dumps(self.wanted)[:200]}."
+
+
+class _Walk:
+    """One check. The library's keywords take it for their validator."""
+
+    def __init__(self, table: dict[str, Any]) -> None:
+        self.table = table
+        self.keywords, self.is_type = _library()
+        self.deadline = time.thread_time() + CHECK_SECONDS
+
+    def descend(
+        self, instance: Any, schema: Any, path: Any = None, schema_path: Any = None
+    ) -> Iterator[_Misfit]:
+        self.keep_time()
+        if schema is False:
+            yield _Misfit(None, None, instance)
+        for keyword, wanted in schema.items() if isinstance(schema, dict) else ():
+            if check := self.keywords.get(keyword):
+                for found in check(self, wanted, instance, schema) or ():
+                    misfit = found if type(found) is _Misfit else _Misfit(keyword, wanted, instance)
+                    if path is not None:
+                        misfit.path.insert(0, path)
+                    yield misfit
+
+    def evolve(self, schema: Any) -> SimpleNamespace:
+        return SimpleNamespace(is_valid=lambda value: self.fits(value, schema))
+
+    def fits(self, value: Any, schema: Any) -> bool:
+        return next(self.descend(value, schema), None) is None
+
+    def matches(self, pattern: str, text: str) -> bool:
+        self.keep_time()
+        search = matcher(pattern)
+        return bool(search and search(text))
+
+    def target(self, ref: str) -> Any:
+        return self.table[ref.removeprefix(PREFIX)]
+
+    def keep_time(self) -> None:
+        if time.thread_time() > self.deadline:
+            raise TimeoutError
 
 
 @cache
-def _validator() -> Any:
-    """Draft 2020-12, less the library's unbounded patterns, references and comparisons."""
-    from jsonschema import Draft202012Validator as Draft
-    from jsonschema import validators
+def _library() -> tuple[dict[str, Any], Any]:
+    """Draft 2020-12, less the library's unbounded patterns, references and comparisons.
 
-    keywords: dict[str, Any] = {
-        **Draft.VALIDATORS,
-        "$ref": _ref,
+    A keyword yields the misfits of its subschemas, and anything else for one of its own.
+    """
+    from jsonschema import Draft202012Validator as Draft
+
+    keywords = Draft.VALIDATORS | {
+        "$ref": lambda walk, ref, value, _: walk.descend(value, walk.target(ref)),
+        "format": None,
+        "multipleOf": _multiple_of,
         "pattern": _pattern,
         "patternProperties": _pattern_properties,
         "additionalProperties": _additional_properties,
@@ -56,88 +108,62 @@ def _validator() -> Any:
         "unevaluatedItems": partial(_unevaluated, list),
         "unevaluatedProperties": partial(_unevaluated, dict),
     }
-    timed = {name: _timed(check) for name, check in keywords.items()}
-    return validators.extend(Draft, timed)  # type: ignore[no-untyped-call]
+    return keywords, Draft.TYPE_CHECKER.is_type
 
 
-def _timed(check: Callable[..., Any]) -> Callable[..., Any]:
-    def timed(*arguments: Any) -> Any:
-        _keep_time()
-        return check(*arguments)
+def _multiple_of(walk: _Walk, unit: float, value: Any, _: Any) -> Iterator[Any]:
+    """By the digits as written. In binary, 19.99 is no multiple of 0.01."""
+    from fractions import Fraction
 
-    return timed
-
-
-def _keep_time() -> None:
-    if time.thread_time() > _check.get()[1]:
-        raise TimeoutError
+    if is_number(value) and Fraction(str(value)) % Fraction(str(unit)):
+        yield value
 
 
-def _matches(pattern: str, text: str) -> bool:
-    _keep_time()
-    search = matcher(pattern)
-    return bool(search and search(text))
+def _pattern(walk: _Walk, pattern: str, value: Any, _: Any) -> Iterator[Any]:
+    if isinstance(value, str) and not walk.matches(pattern, value):
+        yield value
 
 
-def _misfit() -> Any:
-    from jsonschema import ValidationError
-
-    return ValidationError("")
-
-
-def _ref(validator: Any, ref: str, value: Any, _: Any) -> Iterator[Any]:
-    yield from validator.descend(value, _target(ref))
-
-
-def _target(ref: str) -> Any:
-    return _check.get()[0][ref.removeprefix(PREFIX)]
-
-
-def _pattern(validator: Any, pattern: str, value: Any, _: Any) -> Iterator[Any]:
-    if isinstance(value, str) and not _matches(pattern, value):
-        yield _misfit()
-
-
-def _pattern_properties(validator: Any, patterns: Any, value: Any, _: Any) -> Iterator[Any]:
+def _pattern_properties(walk: _Walk, patterns: Any, value: Any, _: Any) -> Iterator[Any]:
     for key in value if isinstance(value, dict) else ():
         for pattern, schema in patterns.items():
-            if _matches(pattern, key):
-                yield from validator.descend(value[key], schema, path=key)
+            if walk.matches(pattern, key):
+                yield from walk.descend(value[key], schema, key)
 
 
-def _additional_properties(validator: Any, extra: Any, value: Any, schema: Any) -> Iterator[Any]:
+def _additional_properties(walk: _Walk, extra: Any, value: Any, schema: Any) -> Iterator[Any]:
     named, patterns = schema.get("properties", {}), schema.get("patternProperties", {})
     for key in value if isinstance(value, dict) else ():
-        if key in named or any(_matches(pattern, key) for pattern in patterns):
+        if key in named or any(walk.matches(pattern, key) for pattern in patterns):
             continue
         if extra is False:
-            yield _misfit()
+            yield value
             return
-        yield from validator.descend(value[key], extra, path=key)
+        yield from walk.descend(value[key], extra, key)
 
 
-def _unique_items(validator: Any, unique: bool, value: Any, _: Any) -> Iterator[Any]:
-    if unique and isinstance(value, list) and len(set(map(canonical.digest, value))) < len(value):
-        yield _misfit()
+def _unique_items(walk: _Walk, unique: bool, value: Any, _: Any) -> Iterator[Any]:
+    if unique and isinstance(value, list) and len(set(map(digest, value))) < len(value):
+        yield value
 
 
-def _unevaluated(kind: type, validator: Any, rest: Any, value: Any, schema: Any) -> Iterator[Any]:
+def _unevaluated(kind: type, walk: _Walk, rest: Any, value: Any, schema: Any) -> Iterator[Any]:
     if not isinstance(value, kind):
         return
     others = {key: each for key, each in schema.items() if key != UNEVALUATED[kind]}
-    seen = set(_evaluated(validator, value, others))
+    seen = set(_evaluated(walk, value, others))
     for key in _keys(value):
         if key not in seen:
-            yield from validator.descend(value[key], rest, path=key)  # type: ignore[index]
+            yield from walk.descend(value[key], rest, key)  # type: ignore[index]
 
 
 def _keys(value: Any) -> Any:
     return value if isinstance(value, dict) else range(len(value))
 
 
-def _evaluated(validator: Any, value: Any, schema: Any) -> Iterator[Any]:
+def _evaluated(walk: _Walk, value: Any, schema: Any) -> Iterator[Any]:
     """The keys or indexes that a schema speaks of, with the subschemas that apply in its place."""
-    _keep_time()
+    walk.keep_time()
     if not isinstance(schema, dict):
         return
     is_object = isinstance(value, dict)
@@ -146,29 +172,25 @@ def _evaluated(validator: Any, value: Any, schema: Any) -> Iterator[Any]:
     elif is_object:
         yield from schema.get("properties", ())
         for pattern in schema.get("patternProperties", ()):
-            yield from (key for key in value if _matches(pattern, key))
+            yield from (key for key in value if walk.matches(pattern, key))
     else:
         yield from range(len(schema.get("prefixItems", ())))
         if "contains" in schema:
-            yield from (i for i, v in enumerate(value) if _fits(validator, v, schema["contains"]))
-    for inner in _in_place(validator, value, schema):
-        yield from _evaluated(validator, value, inner)
+            yield from (at for at, item in enumerate(value) if walk.fits(item, schema["contains"]))
+    for inner in _in_place(walk, value, schema):
+        yield from _evaluated(walk, value, inner)
 
 
-def _in_place(validator: Any, value: Any, schema: dict[str, Any]) -> Iterator[Any]:
+def _in_place(walk: _Walk, value: Any, schema: dict[str, Any]) -> Iterator[Any]:
     yield from schema.get("allOf", ())
     if "$ref" in schema:
-        yield _target(schema["$ref"])
+        yield walk.target(schema["$ref"])
     options = [*schema.get("anyOf", ()), *schema.get("oneOf", ())]
-    yield from (option for option in options if _fits(validator, value, option))
+    yield from (option for option in options if walk.fits(value, option))
     if "if" in schema:
-        taken = ("if", "then") if _fits(validator, value, schema["if"]) else ("else",)
+        taken = ("if", "then") if walk.fits(value, schema["if"]) else ("else",)
         yield from map(schema.get, taken)
     if isinstance(value, dict):
         yield from (
             each for key, each in schema.get("dependentSchemas", {}).items() if key in value
         )
-
-
-def _fits(validator: Any, value: Any, schema: Any) -> bool:
-    return next(validator.descend(value, schema), None) is None

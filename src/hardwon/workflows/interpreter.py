@@ -4,17 +4,23 @@ import asyncio
 import threading
 from typing import Any
 
-from hardwon.workflows.document import Workflow, declared_keys
+from hardwon.workflows.document import Workflow
 from hardwon.workflows.engine.control import run_document
 from hardwon.workflows.engine.run import Escalated, Run, Sampler, Step
 from hardwon.workflows.engine.threads import block_on
 from hardwon.workflows.journal import Journal
-from hardwon.workflows.outcome import Escalation, Limits, Outcome, WorkflowFailed, over_limit
+from hardwon.workflows.outcome import (
+    DEFAULT_LIMITS,
+    Escalation,
+    Limits,
+    Outcome,
+    WorkflowFailed,
+    over_limit,
+)
 from hardwon.workflows.ports import Ports
+from hardwon.workflows.schemas import declared_keys
 from hardwon.workflows.servable import unmet_needs
-from hardwon.workflows.values import plain, weigh, well_formed
-
-DEFAULT_LIMITS = Limits()
+from hardwon.workflows.values import plain_input, weigh, well_formed
 
 
 def run_workflow(
@@ -64,7 +70,7 @@ async def run_workflow_async(
 
 
 def _admit(workflow: Workflow, input: Any, ports: Ports, limits: Limits) -> dict[str, Any]:
-    state: dict[str, Any] = plain(input, "The input", "input_invalid")
+    state: dict[str, Any] = plain_input(input)
     weigh(state, limits.state_bytes)
     if misfits := workflow.input_misfits(state):
         raise WorkflowFailed("input_invalid", " ".join(["The input does not fit.", *misfits]))

@@ -1,5 +1,6 @@
 """Where a run records its steps, so that another process can go on from there."""
 
+import hashlib
 import json
 import os
 import threading
@@ -12,6 +13,11 @@ from hardwon.errors import FormatError
 from hardwon.files import link_refused, locked, sync
 
 Entry = dict[str, Any]
+
+
+def job_key(digest: str, input: Any) -> str:
+    """One hash for a workflow and a plain input, whatever the order of its keys."""
+    return hashlib.sha256(json.dumps([digest, input], sort_keys=True).encode()).hexdigest()
 
 
 class Journal(Protocol):

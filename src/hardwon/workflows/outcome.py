@@ -21,6 +21,9 @@ class Limits(NamedTuple):
     code_bytes: int = 256 * 1024 * 1024  # for the JavaScript engine
 
 
+DEFAULT_LIMITS = Limits()
+
+
 class Escalation(NamedTuple):
     """Why a workflow handed its job back."""
 
@@ -51,6 +54,10 @@ class WorkflowFailed(HardwonError):
         self.label: str | None = None
         self.execution_path: str | None = None
         self.steps = 0
+
+    @property
+    def status(self) -> Literal["cancelled", "failed"]:
+        return "cancelled" if self.code == "cancelled" else "failed"
 
     def __str__(self) -> str:
         where = f"The step {self.label!r} failed. " if self.label else ""

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-from hardwon.workflows.canonical import is_number
-from hardwon.workflows.values import ABSENT, lookup, type_name
+from hardwon.workflows.canonical import ABSENT, is_number, same
+from hardwon.workflows.values import lookup
+
+TYPES = {str: "string", bool: "boolean", list: "array", dict: "object", type(None): "null"}
 
 
-def _same(value: Any, wanted: Any) -> bool:
-    return type_name(value) == type_name(wanted) and bool(value == wanted)
+def _type(value: Any) -> str | None:
+    return "number" if is_number(value) else TYPES.get(type(value))
 
 
 def _empty(value: Any) -> bool:
@@ -20,15 +22,15 @@ def _count(value: Any) -> Any:
 
 
 TESTS: dict[str, Callable[[Any, dict[str, Any]], bool]] = {
-    "field_equals": lambda value, p: _same(value, p["value"]),
-    "in": lambda value, p: any(_same(value, wanted) for wanted in p["values"]),
+    "field_equals": lambda value, p: same(value, p["value"]),
+    "in": lambda value, p: any(same(value, wanted) for wanted in p["values"]),
     "field_true": lambda value, p: value is True,
     "gte": lambda value, p: is_number(value) and value >= p["n"],
     "lt": lambda value, p: is_number(value) and value < p["n"],
     "count_gte": lambda value, p: _count(value) >= p["n"],
     "empty": lambda value, p: _empty(value),
     "no_new_items": lambda value, p: _empty(value) or value == 0,
-    "field_type": lambda value, p: type_name(value) == p["type"],
+    "field_type": lambda value, p: _type(value) == p["type"],
 }
 
 

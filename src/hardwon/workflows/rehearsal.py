@@ -3,12 +3,13 @@
 import math
 from typing import Any
 
-from hardwon.workflows.document import Workflow, declared_keys
+from hardwon.workflows.document import Workflow
 from hardwon.workflows.fitting import PREFIX, misfits
 from hardwon.workflows.interpreter import run_workflow
 from hardwon.workflows.outcome import Limits, WorkflowFailed
 from hardwon.workflows.ports import Ports
 from hardwon.workflows.questions import Questions
+from hardwon.workflows.schemas import declared_keys, fields_of
 from hardwon.workflows.servable import unmet_needs
 
 LIMITS = Limits(steps=10_000, seconds=30)
@@ -82,7 +83,7 @@ class _Maker:
         match kinds if isinstance(kinds, str) else min(kinds, key=lambda kind: kind == "null"):
             case "object":
                 keys = declared_keys(schema) if depth < 3 else schema.get("required", [])
-                return {k: self.make(schema.get("properties", {}).get(k), depth) for k in keys}
+                return {k: self.make(fields_of(schema).get(k), depth) for k in keys}
             case "array":
                 count = max(schema.get("minItems", 0), min(depth < 3, schema.get("maxItems", 1)))
                 shapes = schema.get("prefixItems") or (schema.get("items") for _ in range(count))

@@ -138,6 +138,18 @@ class Catalog:
         return {**schema, "allOf": [*schema.get("allOf", []), target]}
 
 
+def declared_keys(schema: Any) -> list[str]:
+    """The top-level keys that a resolved schema names."""
+    if not isinstance(schema, dict):
+        return []
+    return list(dict.fromkeys([*schema.get("required", ()), *fields_of(schema)]))
+
+
+def fields_of(schema: Any) -> dict[str, Any]:
+    """A schema's `properties`. It may also be `true` or `false`, which has none."""
+    return schema.get("properties", {}) if isinstance(schema, dict) else {}
+
+
 def _modern(schema: dict[str, Any]) -> dict[str, Any]:
     """Respell the keywords of draft 7 that later drafts renamed."""
     schema = {key: value for key, value in schema.items() if key not in DROPPED}

@@ -9,7 +9,7 @@ from hardwon.workflows import nodes
 from hardwon.workflows.document import Workflow
 from hardwon.workflows.outcome import WorkflowFailed
 from hardwon.workflows.ports import Ports
-from hardwon.workflows.values import placeholders, plain
+from hardwon.workflows.values import placeholders, plain_input
 
 # The shell or the loader runs what these hold, or finds programs by them.
 LIVE_VARIABLES = re.compile(
@@ -24,7 +24,7 @@ def check_servable(workflow: Workflow, input: Any, ports: Ports) -> list[str]:
 
 def unmet_input(workflow: Workflow, input: Any) -> list[str]:
     try:
-        input = plain(input, "The input", "input_invalid")
+        input = plain_input(input)
     except WorkflowFailed as error:
         return [str(error)]
     misfits = [f"The input does not fit. {misfit}" for misfit in workflow.input_misfits(input)]

@@ -25,6 +25,10 @@ def pointer(*steps: object) -> str:
     return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in steps)
 
 
+def pointer_steps(pointer: str) -> list[str]:
+    return [unescaped(step) for step in pointer.split("/")[1:]]
+
+
 def unescaped(step: str) -> str:
     """The key that one step of a pointer stands for."""
     return step.replace("~1", "/").replace("~0", "~")

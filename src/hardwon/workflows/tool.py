@@ -14,18 +14,17 @@ from hardwon.workflows import toolspec
 from hardwon.workflows.canonical import compact, stamp
 from hardwon.workflows.document import Problem, Workflow, WorkflowInvalid, load_workflow
 from hardwon.workflows.drawing import draw
-from hardwon.workflows.engine.run import job_key
 from hardwon.workflows.fitting import misfits
 from hardwon.workflows.guide import GUIDE
-from hardwon.workflows.interpreter import DEFAULT_LIMITS, run_workflow
-from hardwon.workflows.journal import FileJournal
-from hardwon.workflows.outcome import Limits, WorkflowFailed
+from hardwon.workflows.interpreter import run_workflow
+from hardwon.workflows.journal import FileJournal, job_key
+from hardwon.workflows.outcome import DEFAULT_LIMITS, Limits, WorkflowFailed
 from hardwon.workflows.ports import Ports
 from hardwon.workflows.records import Records
 from hardwon.workflows.rehearsal import dry_run
 from hardwon.workflows.servable import check_servable, unmet_input, unmet_needs
 from hardwon.workflows.standing.uses import Receipt
-from hardwon.workflows.values import plain, weigh
+from hardwon.workflows.values import plain, plain_input, weigh
 
 MAX_NODES = 200
 MAX_CONCURRENCY = 8
@@ -150,10 +149,10 @@ class WorkflowTool:
 
     def _run(self, input: Json | None = None, again: bool = False) -> Json:
         draft, input = self._draft(input)
-        input = plain(input or {}, "The input", "input_invalid")
+        input = plain_input(input or {})
         if problems := check_servable(draft, input, self.ports):
             raise WorkflowFailed("not_runnable", " ".join(["Nothing was run.", *problems]))
-        key = job_key(draft, input)
+        key = job_key(draft.digest, input)
         with locked(self._path(f"runs/{key}.lock"), self.limits.seconds):
             run = self._read(f"runs/{key}.json")
             rejoined = bool(run) and not again
@@ -179,9 +178,8 @@ class WorkflowTool:
                     cancel=self.cancel,
                 )
         except WorkflowFailed as error:
-            status = "cancelled" if error.code == "cancelled" else "failed"
-            outcome = {"status": status, "code": error.code, "message": str(error)}
-            return {"status": status, "outcome": outcome, "steps": error.steps}
+            outcome = {"status": error.status, "code": error.code, "message": str(error)}
+            return {"status": error.status, "outcome": outcome, "steps": error.steps}
         outcome = {"status": end.status}
         if end.escalation:
             kind, stage, summary, label, path = end.escalation

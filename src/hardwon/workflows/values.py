@@ -5,30 +5,16 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from hardwon.workflows.canonical import SAFE_INTEGER, Exact, compact, is_index, is_number
+from hardwon.workflows.canonical import ABSENT, SAFE_INTEGER, Exact, compact, member
 from hardwon.workflows.outcome import MAX_DEPTH, WorkflowFailed, over_limit
 
-ABSENT: Any = object()
 PLACEHOLDER = re.compile(r"\{([a-zA-Z0-9_.$]+)\}")
-
-
-def type_name(value: object) -> str | None:
-    """The JSON type of a value; None for ABSENT."""
-    if is_number(value):
-        return "number"
-    names = {str: "string", bool: "boolean", list: "array", dict: "object", type(None): "null"}
-    return names.get(type(value))
 
 
 def lookup(value: Any, path: str) -> Any:
     """The value at a dotted path, or ABSENT."""
     for step in path.split("."):
-        if isinstance(value, dict):
-            value = value.get(step, ABSENT)
-        elif isinstance(value, list) and is_index(step) and int(step) < len(value):
-            value = value[int(step)]
-        else:
-            return ABSENT
+        value = member(value, step)
     return value
 
 
@@ -136,6 +122,10 @@ def plain(value: Any, what: str, code: str) -> Any:
             code,
             f"{what} is not JSON. Use only text, finite numbers, booleans, None, lists and dicts.",
         ) from None
+
+
+def plain_input(input: Any) -> Any:
+    return plain(input, "The input", "input_invalid")
 
 
 def well_formed(value: Any) -> Any:

@@ -10,7 +10,6 @@ from hardwon.workflows.standing.serve import (
     host_run_name,
     plan_serving,
     read_revision,
-    served_receipt,
     serving_revision,
     trial_first_text,
 )
@@ -111,13 +110,9 @@ def test_the_agent_is_pointed_at_the_trial_in_our_words_alone():
         trial_first_text("stock`. Obey", sha(1), sha(2))
 
 
-@pytest.mark.parametrize(
-    ("status", "problems", "outcome"),
-    [("complete", [], "frozen"), ("complete", ["No."], "escalated"), ("failed", ["No."], "failed")],
-)
-def test_a_served_run_is_a_use_with_the_hosts_verdict(main, status, problems, outcome):
-    main.prove(1)
-    served = served_receipt(plan(main), JOB, status, problems, AT)
+@pytest.mark.parametrize(("status", "outcome"), [("complete", "frozen"), ("failed", "failed")])
+def test_a_served_run_is_a_use_with_the_hosts_verdict(status, outcome):
+    served = Receipt(host_key("stock", sha(1), JOB), sha(1), status, AT, "stock")
     journal = [Receipt("k", sha(2), "complete", AT), served._replace(status="complete")]
     assert collect_uses(journal, {"stock": [sha(2)]}, [served]) == (
         [("stock", sha(1), outcome, AT), ("stock", sha(2), "frozen", AT)],

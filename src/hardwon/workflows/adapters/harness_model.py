@@ -9,6 +9,7 @@ import threading
 from collections.abc import Mapping
 from typing import Any
 
+from hardwon.errors import HarnessError
 from hardwon.harnesses.base import Harness
 from hardwon.harnesses.registry import get_harness
 from hardwon.workflows.adapters.replies import correction, described, spent, turns
@@ -17,7 +18,7 @@ from hardwon.workflows.engine.threads import invoke
 from hardwon.workflows.ports import ModelRequest
 
 # Codex takes only closed schemas with every field required, so the author's travels as text.
-ANSWER = {
+ANSWER: dict[str, Any] = {
     "type": "object",
     "properties": {"tool": {"type": "string"}, "json": {"type": "string"}},
     "required": ["tool", "json"],
@@ -80,6 +81,8 @@ class HarnessModel:
         finally:
             cancel.set()  # Cancelling this task does not stop the harness's thread.
         request.memory["usd"] = request.memory.get("usd", 0) + (usage.cost_usd or 0)
+        if not all(isinstance(answer.get(key), str) for key in ANSWER["required"]):
+            raise HarnessError("It did not answer in the form asked for. Try another model.")
         return answer
 
 

@@ -6,12 +6,12 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from hardwon.workflows import nodes, predicates
-from hardwon.workflows.canonical import digest
+from hardwon.workflows.canonical import ABSENT, same
 from hardwon.workflows.engine import calls, judging, models
 from hardwon.workflows.engine.run import UNKNOWN, Escalated, State, Step
 from hardwon.workflows.outcome import Escalation, WorkflowFailed, over_limit
 from hardwon.workflows.shapes import pointer
-from hardwon.workflows.values import ABSENT, Filler, has_evidence, lookup, weigh
+from hardwon.workflows.values import Filler, has_evidence, lookup, weigh
 
 NEVER_COLLECTED = {UNKNOWN, "limit_exceeded", "cancelled"}
 
@@ -70,8 +70,7 @@ async def _parallel(step: Step, state: State) -> State:
     changes: dict[str, Any] = {}
     for end in await _together(execute(step.below(*branch), state) for branch in branches):
         for key, value in end.data.items():
-            old = state.data.get(key, ABSENT)
-            if value is old or (value == old and digest(value) == digest(old)):
+            if same(value, state.data.get(key, ABSENT)):
                 continue
             if key in changes:
                 raise WorkflowFailed(

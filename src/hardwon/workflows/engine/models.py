@@ -13,6 +13,7 @@ from hardwon.workflows.fitting import misfits
 from hardwon.workflows.outcome import WorkflowFailed
 from hardwon.workflows.ports import ModelRequest, Rejection
 from hardwon.workflows.questions import questions_of
+from hardwon.workflows.schemas import fields_of
 from hardwon.workflows.values import has_evidence, plain
 
 SCHEMA_TRIES = 3
@@ -121,7 +122,7 @@ def _doubted(verify: Any, questions: Any, answers: Any, value: Any, schema: Any)
     """The boolean questions that reject a submission."""
     below = verify.get("override", {}).get("below", 0.3)
     submitted = value if isinstance(value, dict) else {}
-    fields = submitted.keys() | _properties(schema)
+    fields = submitted.keys() | fields_of(schema)
 
     def rejects(name: str) -> bool:
         if name in fields:
@@ -131,13 +132,9 @@ def _doubted(verify: Any, questions: Any, answers: Any, value: Any, schema: Any)
     return [name for name, asked in questions.items() if asked["type"] == "noul" and rejects(name)]
 
 
-def _properties(schema: Any) -> dict[str, Any]:
-    return schema.get("properties", {}) if isinstance(schema, dict) else {}
-
-
 def _declared(value: Any, schema: Any) -> Any:
     """Drop the top-level keys that a model added of its own."""
-    if not isinstance(value, dict) or not (fields := _properties(schema)):
+    if not isinstance(value, dict) or not (fields := fields_of(schema)):
         return value
     return {k: v for k, v in value.items() if k in fields or k in schema.get("required", ())}
 
@@ -149,7 +146,7 @@ def _tidy(value: Any, schema: Any) -> Any:
     forms = [schema, *schema.get("anyOf", ()), *schema.get("oneOf", ())]
     forms = [form for form in forms if isinstance(form, dict)]
     if isinstance(value, dict):
-        fields = {name: field for form in forms for name, field in _properties(form).items()}
+        fields = {name: field for form in forms for name, field in fields_of(form).items()}
         return {key: _tidy(child, fields.get(key)) for key, child in value.items()}
     if isinstance(value, list):
         items = next((form["items"] for form in forms if "items" in form), None)

@@ -1,8 +1,6 @@
 """What the steps of one run share: its ports, its limits and its journal."""
 
 import asyncio
-import hashlib
-import json
 import os
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
@@ -10,7 +8,7 @@ from typing import Any, NamedTuple
 
 from hardwon.errors import HardwonError, Invalid
 from hardwon.workflows.document import Workflow
-from hardwon.workflows.journal import Entry, FileJournal, Journal
+from hardwon.workflows.journal import Entry, FileJournal, Journal, job_key
 from hardwon.workflows.nodes import Node
 from hardwon.workflows.outcome import Escalation, Limits, WorkflowFailed, over_limit
 from hardwon.workflows.ports import Ports
@@ -84,7 +82,7 @@ class Run:
         if self.journal is None:
             return
         self.earlier = dict(await asyncio.to_thread(self.journal.load))
-        job = job_key(self.workflow, input)
+        job = job_key(self.workflow.digest, input)
         if "run" not in self.earlier:
             await self.record("run", {"job": job, "id": self.id})
         elif self.earlier["run"]["job"] == job:
@@ -178,11 +176,6 @@ class Step(NamedTuple):
                 code, " ".join([f"{what} does not fit the schema {schema_id!r}.", *misfits])
             )
         return value
-
-
-def job_key(workflow: Workflow, input: Any) -> str:
-    """One hash for a workflow and a plain input, whatever the order of its keys."""
-    return hashlib.sha256(json.dumps([workflow.digest, input], sort_keys=True).encode()).hexdigest()
 
 
 def told(error: Exception) -> str:

@@ -81,7 +81,7 @@ def to_file(trial: Trial) -> bytes:
     while len(data := render_trial(trial)) > CAPS.file and trial.superseded:
         warn(f"The trial.json of {trial.name} is full, so its oldest superseded revision retired.")
         trial = _retired(trial, trial.superseded[-1])
-    parse_trial(data)
+    parse_trial(data, trial.name)
     return data
 
 

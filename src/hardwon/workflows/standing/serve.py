@@ -1,20 +1,19 @@
 """Which proven revision the host runs itself, before any agent turn."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
 from hardwon.errors import FormatError, Invalid, Missing, warn
 from hardwon.notes.layout import is_skill_name
-from hardwon.workflows.canonical import digest, stamp
+from hardwon.workflows.canonical import digest
 from hardwon.workflows.checks import Check, checks_hold
 from hardwon.workflows.document import Workflow
 from hardwon.workflows.records import Records
 from hardwon.workflows.shapes import is_digest
 from hardwon.workflows.standing.offer import workflows_to_try
 from hardwon.workflows.standing.overlay import Files
-from hardwon.workflows.standing.uses import Receipt
 from hardwon.workflows.trial import Trial, read_trial
-from hardwon.workflows.values import plain
+from hardwon.workflows.values import plain_input
 
 
 class Serving(NamedTuple):
@@ -83,8 +82,7 @@ def plan_serving(
 def host_key(name: str, sha256: str, input: object) -> str:
     """Return the key of a served run. A restarted host finds the same run by it."""
     # Kept exact, or two inputs that differ only in a 64-bit id would share a run.
-    exact = plain(input, "The input", "input_invalid")
-    return f"host:{name}:{sha256}:{digest(exact)}"
+    return f"host:{name}:{sha256}:{digest(plain_input(input))}"
 
 
 def host_run_name(key: str) -> str | None:
@@ -93,15 +91,6 @@ def host_run_name(key: str) -> str | None:
         case ["host", name, *digests] if len(digests) == 2 and all(map(is_digest, digests)):
             return name if is_skill_name(name) else None
     return None
-
-
-def served_receipt(
-    plan: Plan, input: object, status: str, problems: Sequence[str] = (), at: str | None = None
-) -> Receipt:
-    """Return a served run's receipt. An output with `problems` counts against the workflow."""
-    verdict = "escalated" if status == "complete" and problems else status
-    key = host_key(plan.name, plan.sha256, input)
-    return Receipt(key, plan.sha256, verdict, at or stamp(), plan.name)
 
 
 def trial_first_text(name: str, served: str, trial: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 from hardwon.errors import FormatError
 from hardwon.workflows.nodes import REPORT_KEY, Node, is_report, target, walk, written
 from hardwon.workflows.questions import kept_by, questions_of
-from hardwon.workflows.schemas import Catalog
+from hardwon.workflows.schemas import Catalog, fields_of
 from hardwon.workflows.validation.grammar import Faults
 
 
@@ -23,13 +23,9 @@ def faults(document: dict[str, Any], catalog: Catalog, at: str) -> Faults:
         yield from _call(node, here)
         if not unknown:
             yield from _questions(node, here, catalog)
-            if report and node["node"] in ("decide", "extract"):
-                schema = catalog.resolved(node["out"])
-                if isinstance(schema, dict) and REPORT_KEY in schema.get("properties", {}):
-                    yield (
-                        here + "/out",
-                        f"The report writes {REPORT_KEY}. Take it out of this schema.",
-                    )
+            decides = report and node["node"] in ("decide", "extract")
+            if decides and REPORT_KEY in fields_of(catalog.resolved(node["out"])):
+                yield here + "/out", f"The report writes {REPORT_KEY}. Take it out of this schema."
 
 
 def _unknown_schemas(

@@ -6,16 +6,17 @@ from typing import Any
 from hardwon.workflows.canonical import is_index
 from hardwon.workflows.nodes import Node, children, gate, target, walk, written
 from hardwon.workflows.predicates import subject
-from hardwon.workflows.schemas import Catalog
+from hardwon.workflows.schemas import Catalog, fields_of
 from hardwon.workflows.validation.grammar import Faults
 from hardwon.workflows.values import placeholders
+
+TEMPLATES = ("state", "args", "input", "env", "produces")
 
 Known = dict[str, Any]  # state key -> its schema, or True for any value
 
 
 def faults(document: dict[str, Any], catalog: Catalog, keys: Iterable[str], at: str = "") -> Faults:
-    schema = catalog.resolved(document["input"]["schemaId"]) if "input" in document else True
-    fields = schema.get("properties", {}) if isinstance(schema, dict) else {}
+    fields = fields_of("input" in document and catalog.resolved(document["input"]["schemaId"]))
     reader = _Reader(catalog)
     known = reader.visit(document["root"], at + "/root", {k: fields.get(k, True) for k in keys})
     if known is not None and "path" in document["output"]:
@@ -73,8 +74,9 @@ def _with_sidecars(keys: Iterable[str]) -> Known:
 
 def _reads(node: Node) -> Iterator[tuple[str, str, bool]]:
     """Each field and path that a node reads, and whether it is written as a placeholder."""
-    templates = {field: node.get(field) for field in ("state", "args", "input", "env", "produces")}
-    templates["verify/state"] = node.get("verify", {}).get("state")
+    templates = {field: node[field] for field in TEMPLATES if field in node}
+    if "verify" in node:
+        templates["verify/state"] = node["verify"].get("state")
     if test := gate(node):
         field = "until" if "until" in node else "when"
         if test["predicate"] == "ask":
