@@ -324,7 +324,7 @@ def test_ask_has_no_tools_hooks_or_files(name, turn, model, home, monkeypatch):
 
 
 @each_harness
-@pytest.mark.parametrize("reply", ["I think so.", '{"yes": "maybe"}', Fail()])
+@pytest.mark.parametrize("reply", ["I think so.", "[true]", Fail()])
 def test_ask_raises_without_an_answer_in_shape(name, turn, model, reply):
     model.script = lambda asked: reply
     with pytest.raises(HarnessError, match=r"did not answer in the form|scripted failure"):

@@ -71,8 +71,9 @@ class Harness(Protocol):
         env: Env | None = None,
         cancel: threading.Event | None = None,
     ) -> tuple[dict[str, Any], Usage]:
-        """Get one answer that fits the JSON schema, with no tools, hooks or project files.
+        """Ask for one object in the schema's form, with no tools, hooks or project files.
 
+        A model may stray from that form, so the caller checks the fields that it reads.
         Codex needs a strict schema: every property required, and no additional ones.
         Setting `cancel` ends the harness, and the call raises HarnessError.
         """

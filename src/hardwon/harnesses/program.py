@@ -120,8 +120,6 @@ class Program(ABC):
         env: Env | None = None,
         cancel: threading.Event | None = None,
     ) -> tuple[Json, Usage]:
-        import jsonschema
-
         env = {**(os.environ if env is None else env), "HARDWON_JUDGING": "1"}
         reader = self.reader(Usage())
         with tempfile.TemporaryDirectory(prefix="hardwon-") as name:
@@ -133,7 +131,7 @@ class Program(ABC):
         if end.status != "completed":
             raise HarnessError(end.error)
         answer = reader.structured or json_object(reader.answer)
-        if answer is None or not jsonschema.Draft202012Validator(schema).is_valid(answer):
+        if not isinstance(answer, dict):
             raise HarnessError(
                 f"{self.title} did not answer in the form asked for. Try again, or another model."
             )

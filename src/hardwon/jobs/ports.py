@@ -1,12 +1,10 @@
-"""What a host lends to workflows: tools that a person names."""
+"""What a host lends to workflows: the model and the tools that a person names."""
 
-import importlib
 import inspect
 import json
 import os
 import re
 import shutil
-import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, contextmanager
@@ -15,6 +13,7 @@ from typing import Any
 
 from hardwon.errors import FormatError, Invalid, Missing
 from hardwon.harnesses.registry import NAMES, get_harness
+from hardwon.judges.function import import_named
 from hardwon.workflows.ports import ModelRequest, Tool, ToolFailed
 
 Tools = dict[str, Tool | Callable[..., Any]]
@@ -39,16 +38,10 @@ def resolve_model(spec: str | None) -> Callable[[ModelRequest], Any] | None:
         raise Invalid("Name a model as claude, codex or pi, or like anthropic:claude-haiku-4-5.")
     from hardwon.workflows.adapters.pydantic_model import PydanticModel
 
-    port = PydanticModel(spec)
-    from pydantic_ai.exceptions import UserError
-    from pydantic_ai.models import infer_model
+    port = PydanticModel(spec)  # says so if the extra is missing
+    from hardwon.judges.model import load_model
 
-    try:
-        port.model = infer_model(spec)
-    except (UserError, ValueError, ImportError) as error:
-        raise Invalid(
-            "The workflows' model cannot be set up. Check its provider's name, package and API key."
-        ) from error
+    port.model = load_model(spec)
     return port
 
 
@@ -75,7 +68,9 @@ def open_tools(specs: Sequence[str]) -> Iterator[Tools]:
 
 
 def _python_tools(module: str, name: str) -> Tools:
-    loaded = _import(module)
+    if not all(part.isidentifier() for part in module.split(".")):
+        raise Invalid(_FORMS)
+    loaded = import_named(module, Missing)
     if not name:
         # Not what it imports: a workflow must not be lent `run` from subprocess.
         found: dict[str, Any] = {
@@ -90,21 +85,6 @@ def _python_tools(module: str, name: str) -> Tools:
     if not found or not all(isinstance(tool, Tool) or callable(tool) for tool in found.values()):
         raise Missing(f"{module} has no such tools. Name a function, or a dict of them by name.")
     return found
-
-
-def _import(module: str) -> Any:
-    if not all(part.isidentifier() for part in module.split(".")):
-        raise Invalid(_FORMS)
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())  # last, so that a project's file shadows no library
-    importlib.invalidate_caches()
-    try:
-        return importlib.import_module(module)
-    except (Exception, SystemExit) as error:  # its message may quote a key
-        raise Missing(
-            f"Importing {module} raised {type(error).__name__}. "
-            f"Run 'python -c \"import {module}\"' in this folder to see why."
-        ) from error
 
 
 def _servers(path: str) -> list[tuple[str, dict[str, Any]]]:

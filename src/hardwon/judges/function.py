@@ -6,9 +6,10 @@ import os
 import sys
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from functools import partial
+from types import ModuleType
 from typing import Any
 
-from hardwon.errors import Invalid, JudgeFailed, Missing
+from hardwon.errors import HardwonError, Invalid, JudgeFailed, Missing
 from hardwon.judges.common import in_time, out_of_shape, probability, trailer_name
 from hardwon.judges.freeform import Json, check_questions, decision, options, weighed
 from hardwon.judges.questions import Answers, Question
@@ -75,27 +76,32 @@ def load_function(path: str) -> JudgeFunction:
     module, _, attribute = path.partition(":")
     if not all(part.isidentifier() for part in [*module.split("."), *attribute.split(".")]):
         raise Invalid("Name a function judge as py:module:function, such as py:judges:strict.")
-    # Last, so that a file in a project cannot stand in for a library that is imported later.
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
-    importlib.invalidate_caches()
-    try:
-        loaded = importlib.import_module(module)
-    except (Exception, SystemExit) as error:
-        if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
-            raise Missing(
-                f"No module {module} is installed or in this folder. "
-                "Run from the folder that holds it, or add that folder to PYTHONPATH."
-            ) from error
-        raise JudgeFailed(
-            f"Importing {module} raised {_describe(error)}. Mend it and try again."
-        ) from error
+    loaded = import_named(module, JudgeFailed)
     function: Any = loaded
     for name in attribute.split("."):
         function = getattr(function, name, None)
     if not callable(function):
         raise Missing(f"{loaded!r} has no function {attribute}. Check the judge's name.")
     return function  # type: ignore[no-any-return]
+
+
+def import_named(module: str, failure: type[HardwonError]) -> ModuleType:
+    """Import a module that a person named. `failure` is raised if its own code raises."""
+    # Last, so that a file in a project cannot stand in for a library that is imported later.
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    importlib.invalidate_caches()
+    try:
+        return importlib.import_module(module)
+    except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
+            raise Missing(
+                f"No module {module} is installed or in this folder. "
+                "Run from the folder that holds it, or add that folder to PYTHONPATH."
+            ) from error
+        raise failure(
+            f"Importing {module} raised {_describe(error)}. Mend it and try again."
+        ) from error
 
 
 def _describe(error: BaseException) -> str:

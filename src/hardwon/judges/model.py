@@ -23,7 +23,7 @@ from hardwon.judges.remote import Overflow, PromptedJudge
 class ModelJudge(PromptedJudge):
     def __init__(self, model: str | Model, timeout: float) -> None:
         super().__init__(model if isinstance(model, str) else model.model_id, timeout)
-        self._model = _load(model)
+        self._model = load_model(model)
         # An object can be anything under any name, a scripted model included.
         self.stable = isinstance(model, str)
 
@@ -75,31 +75,35 @@ class ModelJudge(PromptedJudge):
         return self.failure(f"failed with {type(error).__name__}", "Try again, or another judge")
 
 
-def _load(model: str | Model) -> Model:
+def load_model(model: str | Model) -> Model:
     try:
         return infer_model(model)
     except ImportError as error:
-        raise Missing(f"The judge's provider is not installed. {error}") from None
+        raise Missing(f"The model's provider is not installed. {error}") from None
+    except ValueError:
+        raise Invalid(
+            "The model cannot be set up. Check its name and its provider's URL."
+        ) from None
     except exceptions.UserError as error:
         if str(error).startswith("Unknown model"):
             raise Invalid(
                 "pydantic-ai knows no such provider. Name a model as anthropic:NAME, "
-                "openai:NAME or ollama:NAME, or use claude, codex, pi or jev."
+                "openai:NAME or ollama:NAME, or use claude, codex or pi."
             ) from None
         wanted = re.search(r"\b[A-Z]+(_[A-Z]+)+\b", str(error))
         remedy = f"Set {wanted[0]}." if wanted else str(error)
-        raise Missing(f"The judge's provider is not set up. {remedy}") from None
+        raise Missing(f"The model's provider is not set up. {remedy}") from None
 
 
 def _output(model: Model, schema: dict[str, Any]) -> ModelRequestParameters:
     # Small models keep to a form only when the decoder forces it. Claude needs no forcing, and
     # its API refuses a strict schema beyond a size that it does not state.
+    output = OutputObjectDefinition(schema, name="answer")
     if model.profile.get("supports_json_schema_output") and "claude" not in model.model_name:
-        output = OutputObjectDefinition(schema, name="answer")
         return ModelRequestParameters(output_mode="native", output_object=output)
     return ModelRequestParameters(
         output_mode="auto",
-        output_object=OutputObjectDefinition(schema, name="answer"),
+        output_object=output,
         output_tools=[ToolDefinition(name="answer", parameters_json_schema=schema, kind="output")],
     )
 

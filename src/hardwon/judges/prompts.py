@@ -43,31 +43,29 @@ class Prompt(NamedTuple):
 def as_data(value: Any) -> str:
     """One line of JSON in which no string can end its frame, hide text or start a chat turn."""
     text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-    hidden = {ord(char): json.dumps(char)[1:-1] for char in set(text) if not char.isprintable()}
+    if not text.isprintable():
+        hidden = (char for char in set(text) if not char.isprintable())
+        text = text.translate({ord(char): json.dumps(char)[1:-1] for char in hidden})
     # Local servers turn <|im_end|>, </s> or [INST] into control tokens even inside a string.
-    return re.sub(
-        r"<(?=[^\s\d=])|\[(?=/?[A-Z_]{4,20}\])",
-        lambda found: f"\\u{ord(found[0]):04x}",
-        text.translate(hidden),
-    )
+    text = re.sub(r"<(?=[^\s\d=])", r"\\u003c", text)
+    return re.sub(r"\[(?=/?[A-Z_]{4,20}\])", r"\\u005b", text)
 
 
 def sheet_prompt(sheet: Sheet) -> Prompt:
-    rows = _rows(sheet)
     groups: dict[tuple[str, ...], list[str]] = {}
-    for row, names in rows.items():
+    for row, names in sheet.rows.items():
         groups.setdefault(tuple(names), []).append(row)
-    asked = {cell.name for cell in sheet.cells}
+    asked = {name for names in groups for name in names}
     wording = "\n".join(f"{name}: {text}" for name, text in QUESTIONS.items() if name in asked)
-    ask = [{"rows": members, "questions": names} for names, members in groups.items()]
-    shapes = {row: _object(dict.fromkeys(names, _ref("v"))) for row, names in rows.items()}
-    return Prompt(CURATING + wording, as_data({"texts": sheet.texts, "ask": ask}), _schema(shapes))
+    ask = [{"rows": rows, "questions": names} for names, rows in groups.items()]
+    forms = {names: _object(dict.fromkeys(names, _ref("v"))) for names in groups}
+    schema = _schema({row: forms[tuple(names)] for row, names in sheet.rows.items()})
+    return Prompt(CURATING + wording, as_data({"texts": sheet.texts, "ask": ask}), schema)
 
 
 def read_sheet(judge: str, sheet: Sheet, reply: object) -> list[float]:
-    rows = _rows(sheet)
-    answers = _exactly(judge, reply, rows)
-    for row, names in rows.items():
+    answers = _exactly(judge, reply, sheet.rows)
+    for row, names in sheet.rows.items():
         _exactly(judge, answers[row], names)
     return [_probability(judge, answers[cell.row][cell.name]) for cell in sheet.cells]
 
@@ -119,27 +117,22 @@ def _exactly(judge: str, reply: object, keys: Any) -> Json:
     return reply
 
 
-def _rows(sheet: Sheet) -> dict[str, list[str]]:
-    rows: dict[str, list[str]] = {}
-    for cell in dict.fromkeys(sheet.cells):
-        rows.setdefault(cell.row, []).append(cell.name)
-    return rows
-
-
 def _numbers(questions: Mapping[str, Json]) -> list[str]:
     return [f"q{number}" for number in range(1, len(questions) + 1)]
 
 
 def _schema(shapes: Mapping[str, Json]) -> Json:
     """Every answer is a required key, so a constrained decoder cannot skip one."""
-    names: dict[str, str] = {}
-    definitions: Json = {"v": {"type": "string", "pattern": VERDICT}}
+    forms: list[Json] = []
     properties = dict(shapes)
     for key, shape in shapes.items():
         if "$ref" not in shape:
-            name = names.setdefault(json.dumps(shape), f"r{len(names)}")
-            definitions[name], properties[key] = shape, _ref(name)
-    return {**_object(properties), "$defs": definitions}
+            if shape not in forms:
+                forms.append(shape)
+            properties[key] = _ref(f"r{forms.index(shape)}")
+    definitions = {f"r{number}": form for number, form in enumerate(forms)}
+    verdict = {"type": "string", "pattern": VERDICT}
+    return {**_object(properties), "$defs": {"v": verdict, **definitions}}
 
 
 def _object(properties: Json) -> Json:

@@ -121,10 +121,10 @@ class PromptedJudge(RemoteJudge):
         """The model's reply as JSON, and the tokens in and out."""
 
     def _send(self, prompt: prompts.Prompt) -> tuple[object, Cost]:
-        if prompt.size > MAX_REQUEST_BYTES:
+        if (size := prompt.size) > MAX_REQUEST_BYTES:
             raise Overflow
         reply, *tokens = self.complete(prompt)
-        return reply, Cost(prompt.size, *tokens)
+        return reply, Cost(size, *tokens)
 
 
 def _total(costs: Sequence[Cost]) -> Cost:

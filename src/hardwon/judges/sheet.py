@@ -13,17 +13,15 @@ class Cell(NamedTuple):
     name: str
     text: str
     other: str | None
-
-    @property
-    def row(self) -> str:
-        return self.text if self.other in (None, "rules") else f"{self.text}-{self.other}"
+    row: str
 
 
 class Sheet(NamedTuple):
-    """`texts` by id, and one cell per question, in order."""
+    """`texts` by id, one cell per question in order, and the questions of each row."""
 
     texts: dict[str, str]
     cells: list[Cell]
+    rows: dict[str, list[str]]
 
 
 def lay_out(questions: Sequence[Question]) -> Sheet:
@@ -38,17 +36,22 @@ def lay_out(questions: Sequence[Question]) -> Sheet:
         number = "" if label == "rules" and len(rulebooks) == 1 else len(ids) + 1
         return ids.setdefault((label, text), f"{label}{number}")
 
-    own = [id_of(_label(question.kind), question.text) for question in questions]
+    about = dict.fromkeys((question.kind, question.text) for question in questions)
+    own = {(kind, text): id_of(_label(kind), text) for kind, text in about}
     candidates = {text: name for (_, text), name in ids.items()}
     cells = []
-    for question, text in zip(questions, own, strict=True):
-        state, other = question.state(), None
+    rows: dict[str, list[str]] = {}
+    for question in questions:
+        state, text, other = question.state(), own[question.kind, question.text], None
         if "existing" in state:
             other = candidates.get(state["existing"]) or id_of("n", state["existing"])
         elif "rules" in state:
             other = id_of("rules", state["rules"])
-        cells.append(Cell(question.name, text, other))
-    return Sheet({name: text for (_, text), name in ids.items()}, cells)
+        row = text if other in (None, "rules") else f"{text}-{other}"
+        cells.append(Cell(question.name, text, other, row))
+        if question.name not in rows.setdefault(row, []):
+            rows[row].append(question.name)
+    return Sheet({name: text for (_, text), name in ids.items()}, cells, rows)
 
 
 def _label(kind: str) -> str:
