@@ -14,15 +14,16 @@ from hardwon.cli.common import (
     named_store,
     open_store,
     print_json,
+    print_withheld,
     say,
     secret_option,
     store_option,
+    works_for_person,
 )
-from hardwon.cli.run import STOP_SIGNALS, print_withheld, works_for_person
-from hardwon.cli.workflows import host_ports, ports_options
+from hardwon.cli.ports import host_ports, ports_options
+from hardwon.cli.run import STOP_SIGNALS
 from hardwon.errors import HardwonError, Refused
 from hardwon.jobs.tools import Tool, agent_tools
-from hardwon.jobs.turns import Turns
 
 if TYPE_CHECKING:
     from hardwon.api import Run, Store
@@ -52,6 +53,8 @@ def mcp(
     Without --run it starts a run, gives the client its section, and proposes what was noted
     after each pause of five minutes and at the end.
     """
+    from hardwon.jobs.turns import Turns
+
     if port is not None and not http:
         raise click.UsageError("--port needs --http.")
     ports = host_ports(**lent)

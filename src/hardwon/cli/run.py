@@ -18,20 +18,22 @@ from hardwon.cli.common import (
     named_store,
     open_store,
     print_json,
+    print_withheld,
     read_text,
     say,
     secret_option,
     store_option,
+    works_for_person,
 )
-from hardwon.cli.workflows import host_ports, input_option, ports_options
+from hardwon.cli.ports import host_ports, input_option, ports_options
 from hardwon.errors import MissingExtra, Refused
+from hardwon.guard.display import fitted
 from hardwon.harnesses.events import End, Text, ToolCall, ToolResult
 from hardwon.harnesses.trust import OWN_PREFIX
 
 if TYPE_CHECKING:
     from hardwon.api import Store
     from hardwon.jobs.job import Job, JobEvent, Result
-    from hardwon.runs.propose import Proposal
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _STEPS = {
@@ -148,12 +150,6 @@ def run(
     raise click.exceptions.Exit({"cancelled": 130, "failure": 1}.get(result.outcome or "", 0))
 
 
-def works_for_person() -> bool:
-    from hardwon.store.locate import personal_store
-
-    return personal_store().exists() or (os.isatty(0) and not os.environ.get("CI"))
-
-
 def _refuse_wrong_call(task: str, extra: Sequence[str], judge: str | None) -> None:
     from hardwon.harnesses.codex import SESSION_COMMANDS
     from hardwon.judges.resolve import resolve_judge
@@ -233,7 +229,7 @@ class Progress:
     def _line(self, text: str, *, cut: bool = True) -> None:
         # Scrubbed before it is cut, or half of a secret could be left.
         if text := " ".join(self._guard.scrub(text).split()):
-            say(f"{text[: _LINE - 1]}…" if cut and len(text) > _LINE else text, err=True, dim=True)
+            say(fitted(text, _LINE) if cut else text, err=True, dim=True)
 
 
 def _print_result(job: "Job", result: "Result") -> None:
@@ -261,11 +257,6 @@ def _print_result(job: "Job", result: "Result") -> None:
         for curated in report.runs:
             print_run(curated, err=True)
         print_leftovers(report)
-
-
-def print_withheld(proposal: "Proposal") -> None:
-    for name, reason in proposal.withheld:
-        say(f"The workflow {name} was not kept. {reason}", err=True, fg="yellow")
 
 
 def _described(job: "Job", result: "Result") -> dict[str, Any]:
