@@ -12,9 +12,10 @@ from hardwon.curation.publish import RETRIES, Publisher
 from hardwon.errors import Missing, RemoteError, Unreachable
 from hardwon.notes.layout import CAPS
 from hardwon.runs.branches import branches
-from hardwon.store.objects import Entry, Objects
+from hardwon.store.objects import Objects
 from hardwon.store.refs import REVIEW
 from hardwon.store.remote import FETCHED_REVIEW, FETCHED_RUNS, ORIGIN_MAIN, Leases, Outrun
+from hardwon.store.trees import Entry
 from hardwon.store.writer import Move
 
 # The remote's queue as it was when it was last taken in.

@@ -17,7 +17,8 @@ from hardwon.store.refs import REVIEW
 from hardwon.store.view import BAD, FILE, IDLE, LIVE, checksum, text_digest
 
 if TYPE_CHECKING:
-    from hardwon.store.objects import Entry, Objects
+    from hardwon.store.objects import Objects
+    from hardwon.store.trees import Entry
 
 _MARKS = {"active": LIVE, "held": LIVE, "unreadable": BAD, "file": FILE}
 

@@ -152,7 +152,7 @@ def size(entry: int) -> float:
 
 
 class Entries:
-    """The entries of some terms among the docs of a mask. A term is a stem, or its start and `*`."""
+    """Some terms' entries among the docs of a mask. A term is a stem, or its start and `*`."""
 
     def __init__(self, db: sqlite3.Connection, terms: Iterable[str], mask: bytes) -> None:
         self._mask = mask

@@ -9,8 +9,9 @@ from hardwon.errors import Contended, HardwonError
 from hardwon.files import write_file
 from hardwon.store.checkout import Checkout
 from hardwon.store.links import refuse_links_at_top
-from hardwon.store.objects import Delta, Objects
+from hardwon.store.objects import Objects
 from hardwon.store.refs import MAIN, REVIEW, RUNS, Refs
+from hardwon.store.trees import Delta
 
 
 class Move(NamedTuple):
