@@ -61,6 +61,7 @@ def test_reading_commands_print_json(store):
         (["sync"], 1, "no remote"),
         (["list", "--store", "/nonexistent"], 1, "hardwon init"),
         (["review", "--accept"], 2, "--all"),
+        (["seed", "--run", "r", "--input", "[1]"], 2, "a JSON object"),
     ],
 )
 def test_an_error_is_a_sentence_and_a_status(store, arguments, status, message):
@@ -131,6 +132,40 @@ def test_review_singly_and_in_bulk(store, held):
     assert "--yes" in cli("review", "--reject", "--all", store=store).stderr
     assert cli("review", "--reject", "--all", "--yes", store=store).exit_code == 0
     assert (texts(store), store.held()) == (["Doubtful.", "Use port 80."], [])
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "--accept all --text Words.",
+        "--accept --all --text Words. NAME",
+        "--accept --all NAME",
+        "--accept --all --rejected",
+        "--accept --list NAME",
+    ],
+)
+def test_a_review_that_could_mean_two_things_does_neither(store, held, line):
+    result = cli("review", "--yes", *line.replace("NAME", held[0]).split(), store=store)
+    assert (result.exit_code, len(store.held())) == (2, 2)
+
+
+@pytest.mark.parametrize("options", [[], ["--json"]])
+def test_review_tells_what_it_did_before_it_failed(store, held, options):
+    result = cli("review", "--accept", held[1], held[1], *options, store=store)
+    assert (result.exit_code, held[1] in result.stdout) == (1, True)
+
+
+def test_curate_reports_its_work_though_another_run_is_mistyped(store):
+    propose(store, "r", "Text.")
+    result = cli("curate", "--judge", JUDGE, "--run", "r", "--run", "typo", store=store)
+    assert (result.exit_code, "learned" in result.stdout) == (1, True)
+    assert "No run typo" in result.stderr
+
+
+def test_inside_a_run_a_note_on_the_person_stays_out_of_the_project(store):
+    run = store.start_run("r", personal=hardwon.Store.personal())
+    cli("add", "Likes tabs.", "--type", "user", store=store, env={"HARDWON_RUN": "r"})
+    assert [candidate.kind for candidate in run.candidates] == ["preference"]
 
 
 def test_review_by_a_judge(store, held):

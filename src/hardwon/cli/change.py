@@ -42,14 +42,16 @@ def add(ctx: click.Context, /, text: str, kind: str, as_json: bool, **fields: st
     TEXT may be - for stdin. A preference goes to your personal store. Inside an agent's run, this
     acts as learn.
     """
+    personal = kind == "preference" or fields["type"] == "user"
     if run := current_run():
         from hardwon.cli.steps import learn
 
-        ctx.invoke(learn, id=run, kind=kind, text=text, as_json=as_json)
+        ctx.invoke(
+            learn, id=run, kind="preference" if personal else kind, text=text, as_json=as_json
+        )
         return
-    if kind == "preference" or fields["type"] == "user":
-        ctx.meta["hardwon.personal"] = True
-    report(open_store(create=True).add(read_text(text), kind=kind, **fields), "Added", as_json)
+    store = open_store(create=True, personal=personal)
+    _report(store.add(read_text(text), kind=kind, **fields), "Added", as_json)
 
 
 @click.command()
@@ -62,12 +64,12 @@ def edit(note: str, text: str | None, as_json: bool) -> None:
     refuse_inside_run()
     store = open_store()
     if text is not None:
-        return report(store.edit(note, read_text(text)), "Edited", as_json)
+        return _report(store.edit(note, read_text(text)), "Edited", as_json)
     before = source = store.read(store.note(note).path)
     while (edited := click.edit(source, extension=".md")) is not None:
         source = edited.replace("\n", "\r\n") if "\r\n" in before else edited
         try:
-            return report(store.edit(note, source=source, expect=before), "Edited", as_json)
+            return _report(store.edit(note, source=source, expect=before), "Edited", as_json)
         except HardwonError as error:
             # What was typed exists only here, so it gets another chance.
             if not sys.stdin.isatty():
@@ -75,7 +77,7 @@ def edit(note: str, text: str | None, as_json: bool) -> None:
             say(str(error), err=True)
             click.confirm("Go back to the editor?", default=True, abort=True, err=True)
             before = store.read(store.note(note).path)
-    report(store.note(note), "No change to", as_json)
+    _report(store.note(note), "No change to", as_json)
 
 
 @click.command()
@@ -86,7 +88,7 @@ def edit(note: str, text: str | None, as_json: bool) -> None:
 def retire(note: str, reason: str, as_json: bool) -> None:
     """Take a note out of use, and keep it from coming back."""
     refuse_inside_run()
-    report(open_store().retire(note, reason), "Retired", as_json)
+    _report(open_store().retire(note, reason), "Retired", as_json)
 
 
 @click.command()
@@ -96,7 +98,7 @@ def retire(note: str, reason: str, as_json: bool) -> None:
 def restore(note: str, as_json: bool) -> None:
     """Bring back a note that was retired, superseded, archived or rejected."""
     refuse_inside_run()
-    report(open_store().restore(note), "Restored", as_json)
+    _report(open_store().restore(note), "Restored", as_json)
 
 
 @click.command()
@@ -121,7 +123,7 @@ def undo(run: str, spread: bool, as_json: bool) -> None:
         say(f"  {verb:<10} {slug}")
 
 
-def report(note: Note, verb: str, as_json: bool) -> None:
+def _report(note: Note, verb: str, as_json: bool) -> None:
     if as_json:
         print_json(note)
     else:

@@ -15,6 +15,8 @@ from hardwon.notes.layout import CAPS
 
 if TYPE_CHECKING:
     from hardwon.api import Store
+    from hardwon.exchange.folder import LeftOut
+    from hardwon.runs.propose import Proposal
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
@@ -62,8 +64,24 @@ def named_store() -> str | None:
     return path
 
 
+def names_personal() -> bool:
+    """Whether `--personal` was given."""
+    return "hardwon.personal" in click.get_current_context().meta
+
+
+def works_for_person() -> bool:
+    """Whether a run that starts now takes the personal store along."""
+    from hardwon.store.locate import personal_store
+
+    return personal_store().exists() or (os.isatty(0) and not os.environ.get("CI"))
+
+
 def open_store(
-    *, create: bool = False, secret_names: Sequence[str] = (), **options: Any
+    *,
+    create: bool = False,
+    personal: bool = False,
+    secret_names: Sequence[str] = (),
+    **options: Any,
 ) -> "Store":
     from hardwon.api import Store
 
@@ -72,7 +90,7 @@ def open_store(
             f"--secret-env takes the name of a variable, and {len(unset)} given is not set."
         )
     options["secrets"] = {name: os.environ[name] for name in secret_names}
-    if click.get_current_context().meta.get("hardwon.personal"):
+    if personal or names_personal():
         return Store.personal(**options)
     return Store.locate(named_store(), create=create, **options)
 
@@ -160,6 +178,18 @@ def say(text: str = "", *, err: bool = False, **style: Any) -> None:
     )
 
 
+def print_left_out(files: Iterable["LeftOut"]) -> None:
+    from hardwon.guard.display import one_line
+
+    for path, reason, message in files:
+        say(one_line(f"Left out {path}: {message} ({reason})"), err=True)
+
+
+def print_withheld(proposal: "Proposal") -> None:
+    for name, reason in proposal.withheld:
+        say(f"The workflow {name} was not kept. {reason}", err=True, fg="yellow")
+
+
 def print_json(value: object) -> None:
     import json
 
@@ -168,14 +198,14 @@ def print_json(value: object) -> None:
 
 def print_rows(rows: Iterable[Sequence[str]]) -> None:
     """Aligned columns. At a terminal the last one is cut to fit."""
-    import shutil
-
     from hardwon.guard.display import fitted, one_line
 
     cells = [[one_line(cell) for cell in row] for row in rows]
     widths = [min(max(map(len, column)), 48) for column in zip(*cells, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
     if sys.stdout.isatty():
+        import shutil
+
         room = shutil.get_terminal_size().columns
         lines = [fitted(line, room) for line in lines]
     if lines:

@@ -83,9 +83,11 @@ def curate(
         report.pending += about_person.pending
         if any(run.held for run in about_person.runs):
             say("Notes about you wait in 'hardwon review --personal'.", err=True)
-    if unknown := [run for run in runs if run not in store.pending() and not store.log(1, run=run)]:
+    unknown = [run for run in runs if run not in store.pending() and not store.log(1, run=run)]
+    if report.runs or not unknown:
+        finish(report, as_json, "No run is waiting.")
+    if unknown:
         raise Missing(f"No run {unknown[0]} was proposed. Run 'hardwon log' to see the runs.")
-    finish(report, as_json, "No run is waiting.")
 
 
 def finish(report: Report, as_json: bool, nothing: str) -> None:

@@ -15,7 +15,9 @@ from hardwon.cli.common import (
     json_option,
     judge_option,
     named_store,
+    names_personal,
     print_json,
+    print_left_out,
     ready_search,
     refuse_inside_run,
     say,
@@ -23,6 +25,7 @@ from hardwon.cli.common import (
     yes_option,
 )
 from hardwon.errors import HarnessError, Invalid, Missing
+from hardwon.guard.display import counted
 from hardwon.integrations.hooks.installs import CONTEXT_LIMITS, Installs
 from hardwon.store.locate import EVERYWHERE, data_folder, default_store, project_of
 
@@ -150,7 +153,7 @@ def uninstall(
 
 
 def _check_store() -> None:
-    if click.get_current_context().meta.get("hardwon.personal"):
+    if names_personal():
         raise click.UsageError("Your personal store takes part by itself. Leave out --personal.")
     named, other = named_store(), os.environ.get("HARDWON_STORE")
     if named and other and Path(named).expanduser().resolve() != default_store().resolve():
@@ -285,9 +288,6 @@ def _hand_back(paths: dict[Path, Path], yes: bool, err: bool) -> "list[Moved]":
 
 
 def _tell(verb: str, where: str, moved: "Moved", err: bool) -> None:
-    from hardwon.guard.display import one_line
-
-    for path, reason, message in moved.left_out:
-        say(one_line(f"Left out {path}: {message} ({reason})"), err=True)
-    notes = f"{moved.notes} note{'s' * (moved.notes != 1)}"
+    print_left_out(moved.left_out)
+    notes = counted(moved.notes, "note")
     say(f"{verb} {notes} on the project and {moved.personal} on you {where}.", err=err)

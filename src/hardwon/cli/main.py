@@ -7,7 +7,7 @@ import click
 
 from hardwon import __version__
 from hardwon.cli.common import store_option
-from hardwon.cli.status import status_line
+from hardwon.cli.status_line import status_line
 from hardwon.errors import HardwonError, Invalid
 
 # Each command is the function of its name, or of that name and an underscore, in its module.

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 _SIDES = {"given": "given", "recalled": "recalled", "held_back": "held back"}
 
-at_option = click.option("--at", metavar="RUN", help="As it was for this run, or at this commit.")
+_at_option = click.option("--at", metavar="RUN", help="As it was for this run, or at this commit.")
 
 
 @click.command("list")
@@ -52,7 +52,7 @@ def list_(everything: bool, status: str | None, at: str | None, as_json: bool) -
     notes = store.notes(None if everything else status or "active", at=at)
     if seen:
         return _print_seen(seen, notes, as_json)
-    print_notes(notes, as_json, "No notes. Add one with 'hardwon add', or import a folder.")
+    _print_notes(notes, as_json, "No notes. Add one with 'hardwon add', or import a folder.")
 
 
 def _print_seen(seen: "Seen", notes: Sequence[Note], as_json: bool) -> None:
@@ -83,10 +83,10 @@ def search(text: str, limit: int, as_json: bool) -> None:
     notes = store.search(query, limit)
     if notice := store.context.searcher.notice:
         say(notice, err=True)
-    print_notes(notes, as_json, "No note matches that.")
+    _print_notes(notes, as_json, "No note matches that.")
 
 
-def print_notes(notes: Sequence[Note], as_json: bool, nothing: str) -> None:
+def _print_notes(notes: Sequence[Note], as_json: bool, nothing: str) -> None:
     if as_json:
         print_json(list(notes))
     elif not notes:
@@ -99,7 +99,7 @@ def print_notes(notes: Sequence[Note], as_json: bool, nothing: str) -> None:
 
 @click.command()
 @note_argument()
-@at_option
+@_at_option
 @json_option
 @store_option
 def show(note: str, at: str | None, as_json: bool) -> None:
@@ -128,7 +128,7 @@ def show(note: str, at: str | None, as_json: bool) -> None:
 @click.option(
     "--limit", "-n", type=click.IntRange(1), default=20, show_default=True, help="The most commits."
 )
-@at_option
+@_at_option
 @json_option
 @store_option
 def log(note: str | None, run: str | None, limit: int, at: str | None, as_json: bool) -> None:

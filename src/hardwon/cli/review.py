@@ -2,9 +2,10 @@
 
 import sys
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -23,11 +24,13 @@ from hardwon.cli.curate import finish
 from hardwon.cli.evidence import evidence_facts
 from hardwon.curation.report import explain
 from hardwon.errors import Missing, Refused
-from hardwon.evidence.stale import Stale
 from hardwon.jobs.plain import plain
 from hardwon.notes.note import Note
 from hardwon.store.entries import Held
 from hardwon.store.locate import find_project
+
+if TYPE_CHECKING:
+    from hardwon.evidence.stale import Stale
 
 _SHOWN_OF_OTHER = 600
 _STALE_LISTED = 30
@@ -68,22 +71,24 @@ def review(
     as_json: bool,
 ) -> None:
     """Go through the held notes and the stale ones, or decide on NAMES at once."""
-    if accept + reject + keep + (judge is not None) > 1:
-        raise click.UsageError("Give only one of --accept, --reject, --keep and --judge.")
+    if accept + reject + keep + only_list + (judge is not None) > 1:
+        raise click.UsageError("Give only one of --accept, --reject, --keep, --judge and --list.")
     if keep and not names:
         raise click.UsageError("Name the notes to keep.")
+    if accept or reject:
+        names = _named_or_all(names, everything, rejected)
     if ((replace or text is not None) and not accept) or (text is not None and len(names) != 1):
         raise click.UsageError("--replace and --text go with --accept, and --text with one name.")
     # Held notes are uncertain, so an agent may not even read them.
     refuse_inside_run()
     store = open_store()
-    folder = project or project_of(store)
+    folder = project or current_project(store)
     if keep:
         return _settle(store, names, True, folder, as_json)
     if judge is not None:
         return finish(store.rejudge(judge, names or None), as_json, "Nothing is held for a judge.")
     if accept or reject:
-        chosen = _chosen(store, names, everything, "Accept" if accept else "Reject", yes)
+        chosen = _chosen(store, names, "Accept" if accept else "Reject", yes)
         return _decide(store, chosen, accept, replace, text, as_json)
     held = [e for e in store.held(rejected=rejected) if _is_named(e, names)]
     stale = [] if rejected else [s for s in store.stale(folder).items if _is_named(s.note, names)]
@@ -100,7 +105,18 @@ def review(
         _go_through_stale(store, stale, folder, ask=ask)
 
 
-def project_of(store: Store) -> Path | None:
+def _named_or_all(names: Sequence[str], everything: bool, rejected: bool) -> Sequence[str]:
+    """The names to decide on. No name at all stands for all that is held."""
+    if list(names) == ["all"]:
+        names, everything = (), True
+    if everything and (names or rejected):
+        raise click.UsageError("--all is every held note, so it takes no names and no --rejected.")
+    if not (everything or names):
+        raise click.UsageError("Name the notes, or pass --all.")
+    return names
+
+
+def current_project(store: Store) -> Path | None:
     """The project that this command was called in. A person's own notes are about none."""
     root, _ = find_project()
     return None if store.repo.is_personal or root == store.path.resolve() else root
@@ -110,7 +126,7 @@ def _is_named(note: Held | Note, names: Sequence[str]) -> bool:
     return not names or bool({note.id, note.slug} & set(names))
 
 
-def _as_entry(stale: Stale) -> dict[str, object]:
+def _as_entry(stale: "Stale") -> dict[str, object]:
     fields = {"status": "stale", "reason": stale.reason, "why": stale.why, "files": stale.files}
     return {
         key: getattr(stale.note, key) for key in ("id", "slug", "kind", "text", "runs")
@@ -118,13 +134,13 @@ def _as_entry(stale: Stale) -> dict[str, object]:
 
 
 def _go_through_stale(
-    store: Store, stale: Sequence[Stale], project: Path | None, *, ask: bool
+    store: Store, stale: Sequence["Stale"], project: Path | None, *, ask: bool
 ) -> None:
     for each in stale if ask else stale[:_STALE_LISTED]:
         say(f"  {each.note.slug}: {each.why} ({each.reason}).", fg="yellow")
         if not ask:
             continue
-        say(textwrap.indent(each.note.text or each.note.description, "  │ ", lambda _: True))
+        say(_quoted(each.note.text or each.note.description))
         if (key := _choose(["keep", "retire", "skip", "quit"])) == "q":
             return
         if key != "s":
@@ -138,11 +154,23 @@ def _go_through_stale(
 def _settle(
     store: Store, names: Sequence[str], keep: bool, project: Path | None, as_json: bool
 ) -> None:
-    done = [store.keep(n, project=project) if keep else store.retire(n, "stale") for n in names]
-    if as_json:
-        return print_json(done)
-    for note in done:
-        say(f"{'Kept' if keep else 'Retired'} {note.slug}.")
+    if keep:
+        _tell("Kept", (store.keep(name, project=project) for name in names), as_json)
+    else:
+        _tell("Retired", (store.retire(name, "stale") for name in names), as_json)
+
+
+def _tell(verb: str, work: Iterable[Note | Held], as_json: bool) -> None:
+    """Each note is a commit of its own, so those that came before a refusal are told too."""
+    done = []
+    try:
+        for note in work:
+            done.append(note)
+            if not as_json:
+                say(f"{verb} {note.slug}.")
+    finally:
+        if as_json:
+            print_json(done)
 
 
 def _choose(actions: Sequence[str]) -> str:
@@ -151,16 +179,16 @@ def _choose(actions: Sequence[str]) -> str:
     return str(click.prompt(prompt, type=keys, show_choices=False))
 
 
+def _quoted(text: str) -> str:
+    return textwrap.indent(text, "  │ ", lambda _: True)
+
+
 def _can_ask() -> bool:
     return sys.stdin.isatty() and sys.stdout.isatty()
 
 
-def _chosen(
-    store: Store, names: Sequence[str], everything: bool, verb: str, yes: bool
-) -> list[str]:
-    if not everything and list(names) != ["all"]:
-        if not names:
-            raise click.UsageError("Name the notes, or pass --all.")
+def _chosen(store: Store, names: Sequence[str], verb: str, yes: bool) -> list[str]:
+    if names:
         known = [*store.held(), *store.held(rejected=True)]
         if not all(any(_is_named(entry, [name]) for entry in known) for name in names):
             raise Missing("No held or rejected note has that name. Run 'hardwon review --list'.")
@@ -173,15 +201,10 @@ def _chosen(
 def _decide(
     store: Store, names: list[str], accept: bool, replace: bool, text: str | None, as_json: bool
 ) -> None:
-    done: Sequence[Note | Held]
     if accept:
-        done = [store.accept(name, text=text, replace=replace) for name in names]
+        _tell("Accepted", (store.accept(n, text=text, replace=replace) for n in names), as_json)
     else:
-        done = store.reject(*names)
-    if as_json:
-        return print_json(list(done))
-    for note in done:
-        say(f"{'Accepted' if accept else 'Rejected'} {note.slug}.")
+        _tell("Rejected", store.reject(*names), as_json)
 
 
 def _go_through(store: Store, held: Sequence[Held], *, ask: bool) -> bool:
@@ -198,7 +221,7 @@ def _go_through(store: Store, held: Sequence[Held], *, ask: bool) -> bool:
 
 
 def _show(store: Store, entry: Held) -> list[Note]:
-    say(textwrap.indent(entry.text, "  │ ", lambda _: True))
+    say(_quoted(entry.text))
     say(
         f"  {entry.status.capitalize()} because {explain(entry.reason)} ({entry.reason}).",
         fg="yellow",
@@ -221,7 +244,7 @@ def _show(store: Store, entry: Held) -> list[Note]:
             clashes.append(note := store.note(id))
             say(f"  Compare {note.slug} ({note.status}):")
             cut = note.text[:_SHOWN_OF_OTHER] + " […]" * (len(note.text) > _SHOWN_OF_OTHER)
-            say(textwrap.indent(cut, "  │ ", lambda _: True), fg="cyan")
+            say(_quoted(cut), fg="cyan")
     return clashes
 
 
@@ -235,7 +258,7 @@ def _ask(store: Store, entry: Held, *, can_replace: bool) -> bool:
                 text = (
                     click.edit(text or entry.text, extension=".md") or text or entry.text
                 ).strip()
-                say(textwrap.indent(text, "  │ ", lambda _: True))
+                say(_quoted(text))
                 continue
             _decide(store, [entry.id], key != "r", key == "o", text, as_json=False)
         except Refused as refused:

@@ -1,6 +1,7 @@
 """`hardwon init` and `hardwon sync`."""
 
 import sys
+from typing import TYPE_CHECKING
 
 import click
 
@@ -10,6 +11,7 @@ from hardwon.cli.common import (
     json_option,
     judge_option,
     named_store,
+    names_personal,
     open_store,
     print_json,
     ready_search,
@@ -18,11 +20,13 @@ from hardwon.cli.common import (
     store_option,
     yes_option,
 )
-from hardwon.curation.outgoing import Preview
 from hardwon.errors import Refused
 from hardwon.progress import doing
 from hardwon.store.locate import default_store
 from hardwon.store.pointer import POINTER, read_pointer, write_pointer
+
+if TYPE_CHECKING:
+    from hardwon.curation.outgoing import Preview
 
 _LISTED = 20
 
@@ -49,7 +53,7 @@ def init(
     this joins the team's notes.
     """
     refuse_inside_run()
-    if click.get_current_context().meta.get("hardwon.personal"):
+    if names_personal():
         raise click.UsageError("Your personal store makes itself, and has no remote.")
     if pointer and not remote:
         raise click.UsageError("--pointer goes with --remote.")
@@ -107,7 +111,7 @@ def _sync(store: Store, judge: str | None, yes: bool) -> str:
         return store.sync(judge)
 
 
-def _show(preview: Preview, *, err: bool = True) -> None:
+def _show(preview: "Preview", *, err: bool = True) -> None:
     say(f"Commits to push: {preview.commits}. Files in them: {len(preview.files)}.", err=err)
     for path in preview.files[:_LISTED]:
         say(f"  {path}", err=err)

@@ -11,12 +11,14 @@ from hardwon.cli.common import (
     named_store,
     open_store,
     print_json,
+    print_withheld,
     read_text,
     refuse_inside_run,
     secret_option,
     store_option,
 )
-from hardwon.errors import Invalid, Refused
+from hardwon.cli.ports import input_option
+from hardwon.errors import Refused
 from hardwon.notes.candidate import KINDS
 from hardwon.store.record import OUTCOMES
 
@@ -53,7 +55,7 @@ _FILE = click.Path(exists=True, dir_okay=False, allow_dash=True)
 @click.option("--rules", type=_FILE, help="A file of rules that new notes must not weaken.")
 @click.option("--ref", help="Pin this commit and not main.")
 @click.option("--budget", type=int, help="The most bytes that the section may take.")
-@click.option("--input", metavar="JSON", help="The run's input, which picks the workflows to try.")
+@input_option
 @click.option("--trusted", is_flag=True, help="The run reads nothing that outsiders wrote.")
 @click.option("--no-tools", is_flag=True, help="The agent has no learn tool, so do not ask for it.")
 @case_option
@@ -64,7 +66,6 @@ def seed(
     id: str,
     task: str | None,
     rules: str | None,
-    input: str | None,
     trusted: bool,
     no_tools: bool,
     secret_names: Sequence[str],
@@ -77,7 +78,6 @@ def seed(
         id,
         task=task and read_text(task),
         rules=rules and read_text(rules, is_path=True),
-        input=parse_input(input),
         untrusted=not trusted,
         tools=not no_tools,
         **start,
@@ -87,17 +87,6 @@ def seed(
         print_json({"run": run.id} | {name: getattr(run, name) for name in names})
     else:
         click.echo(run.section)
-
-
-def parse_input(text: str | None) -> Any:
-    if text is None:
-        return None
-    import json
-
-    try:
-        return json.loads(read_text(text))
-    except (ValueError, RecursionError) as error:
-        raise Invalid(f"--input is not JSON: {error}.") from None
 
 
 @click.command()
@@ -192,8 +181,7 @@ def propose(
         print_json({"run": id, "reasons": proposal.reasons, **proposal._asdict()})
     else:
         click.echo(proposal.status)
-        for name, reason in proposal.withheld:
-            click.echo(f"The workflow {name} was not kept. {reason}", err=True)
+        print_withheld(proposal)
     if proposal.refusals:
         raise Refused(proposal.refusals)
 

@@ -7,7 +7,7 @@ import webbrowser
 import click
 
 from hardwon.cli.common import open_store, refuse_inside_run, say, secret_option, store_option
-from hardwon.cli.review import project_of
+from hardwon.cli.review import current_project
 from hardwon.errors import MissingExtra
 
 
@@ -34,7 +34,7 @@ def ui(port: int, no_browser: bool, secret_names: tuple[str, ...]) -> None:
     store, access = open_store(create=True, secret_names=secret_names), Access(new_token())
     # Every user of this machine can read the browser's command line, so that gets no lasting token.
     ticket = new_token()
-    app = local_app(store, access, [ticket], project_of(store))
+    app = local_app(store, access, [ticket], current_project(store))
     listener = Listener(app, "127.0.0.1", port, lambda: None)
     say(f"{listener.url}/?token={access.token}")
     say(f"These are the pages of {store.path}. Press Ctrl-C to stop.", err=True)
