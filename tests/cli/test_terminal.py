@@ -1,5 +1,6 @@
 """The command as a shell meets it: terminals, pipes, locales and completion."""
 
+import json
 import os
 import pty
 import re
@@ -12,8 +13,11 @@ from pathlib import Path
 import pytest
 
 from hardwon import progress
+from hardwon.integrations.hooks.installs import hook_command
+from hardwon.store.locate import data_folder
 from tests.support import needs
 from tests.support.embedding import use_model
+from tests.support.installed import await_work
 from tests.support.stores import cli, git, propose, python
 
 COMMAND = Path(sys.executable).with_name("hardwon")
@@ -145,6 +149,33 @@ def test_one_project_is_the_same_in_each_locale(old_locale, tmp_path):
         python("import hardwon; hardwon.Store.locate()", cwd=project, env=old_locale).stderr == ""
     )
     assert TEXT in old("list")
+
+
+def test_hooks_know_their_project_in_each_locale(old_locale, tmp_path):
+    (project := tmp_path / "my projé").mkdir()
+    piped("install", "claude", "--judge", "none", "--yes", cwd=project)
+    piped("add", TEXT, cwd=project)
+    event = {"hook_event_name": "SessionStart", "session_id": "a", "cwd": str(project)}
+    done = subprocess.run(
+        hook_command(data_folder(), "claude", "event"),
+        input=json.dumps(event).encode(),
+        env=old_locale,
+        capture_output=True,
+    )
+    await_work(Path.home())
+    assert TEXT in json.loads(done.stdout)["hookSpecificOutput"]["additionalContext"]
+
+
+def test_help_loads_no_slow_library():
+    loaded = piped("--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr.decode()
+    assert {"click", "pygit2", "pydantic", "asyncio"} & set(loaded.split()) == {"click"}
+
+
+@pytest.mark.parametrize("line", ["seed --run r", "add Text.", "show nothing"])
+def test_a_command_closes_the_cache(line, store):
+    """A log that no one folds back in would make each later command slower."""
+    piped(*line.split(), "--store", store.path)
+    assert [path.suffix for path in store.repo.private.glob("cache-*")] == [".sqlite"]
 
 
 def test_bash_completes(store, tmp_path):

@@ -59,8 +59,7 @@ def unknown_in(mention):
         elif isinstance(command, click.Group) and re.fullmatch("[a-z]+", word):
             command = command.get_command(ctx, word)
             if command is None:
-                # The entry point takes `hook` before the command line is loaded.
-                return None if word == "hook" else word
+                return word
 
 
 def test_the_reference_is_current():

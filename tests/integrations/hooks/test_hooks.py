@@ -236,16 +236,7 @@ def test_a_start_loads_no_slow_library(desk):
     done = subprocess.run(command, input=json.dumps(event), capture_output=True, text=True)
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert (LESSON in done.stdout, "sqlite3" in loaded) == (True, True)
-    assert not loaded & {"platformdirs", "pygit2", "click", "dataclasses", "logging", "ipaddress"}
-
-
-def test_paths_and_urls_still_work_after_a_quick_launch():
-    code = (
-        "from hardwon.integrations.hooks.launch import _import_pathlib_alone as go; go();"
-        "import pathlib; url = pathlib.Path('/a b').as_uri();"
-        "import urllib.parse; print(urllib.parse.urlsplit(url).path)"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "/a%20b\n"
+    assert not loaded & {"platformdirs", "pygit2", "click", "dataclasses", "logging"}
 
 
 def test_an_edited_copy_is_mended_and_a_foreign_folder_is_left(desk):

@@ -20,8 +20,11 @@ LAUNCH = "from hardwon.integrations.hooks.launch import main; main()"
 
 
 def hook_command(data: Path, harness: str, mode: str) -> list[str]:
+    # An event lasts for milliseconds, most of them in imports, which leave no garbage.
+    code = f"import gc; gc.disable(); {LAUNCH}" if mode == "event" else LAUNCH
     # -E and -P: neither a project's files nor its PYTHONPATH may stand in for our modules.
-    return [sys.executable, "-EP", "-c", LAUNCH, "hook", mode, harness, str(data)]
+    # UTF-8, as in the `hardwon` command: a project's path must read the same in every locale.
+    return [sys.executable, "-EPXutf8", "-c", code, "hook", mode, harness, str(data)]
 
 
 class Installs(NamedTuple):

@@ -67,10 +67,9 @@ def _descriptions(store: Store, ids: Iterable[str]) -> Iterable[str]:
 def _learned(descriptions: Sequence[str]) -> str:
     if not descriptions:
         return ""
-    shown = [
-        f'"{text if len(text) <= _SHOWN_CHARACTERS else text[: _SHOWN_CHARACTERS - 1] + "…"}"'
-        for text in descriptions[:_SHOWN]
-    ]
+    from hardwon.guard.display import counted, fitted
+
+    shown = [f'"{fitted(text, _SHOWN_CHARACTERS)}"' for text in descriptions[:_SHOWN]]
     count = len(descriptions)
     more = f" and {count - _SHOWN} more" if count > _SHOWN else ""
-    return f"Learned {count} note{'s' * (count > 1)}: {', '.join(shown)}{more}."
+    return f"Learned {counted(count, 'note')}: {', '.join(shown)}{more}."

@@ -8,8 +8,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hardwon.errors import FormatError
+from hardwon.errors import FormatError, HardwonError
 from hardwon.files import locked, write_file
+from hardwon.store.locate import data_folder
 
 Json = dict[str, Any]
 
@@ -125,8 +126,6 @@ def calling_conversation() -> Conversation | None:
     """The open conversation whose agent started this process, if any."""
     for harness, variable in SESSION_VARIABLES.items():
         if session := os.environ.get(variable):
-            from hardwon.store.locate import data_folder
-
             conversation = Slot.of(data_folder(), harness, session).read()
             if conversation and conversation.run:
                 return conversation
@@ -139,8 +138,6 @@ def fault_file(data: Path, harness: str) -> Path:
 
 def record_fault(data: Path, harness: str, error: BaseException) -> str:
     """Keep the latest fault for `doctor`, and return it as a sentence."""
-    from hardwon.errors import HardwonError
-
     # Only our own messages are known to hold nothing that a conversation said.
     known = isinstance(error, HardwonError | OSError)
     message = str(error) if known else f"It raised {type(error).__name__}."

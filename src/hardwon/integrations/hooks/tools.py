@@ -9,7 +9,7 @@ from hardwon.errors import HardwonError, Refusal, Refused
 from hardwon.integrations.hooks.events import ticket_file
 from hardwon.integrations.hooks.installs import Installs
 from hardwon.integrations.hooks.state import Json, Slot, read_json, record_fault
-from hardwon.integrations.hooks.turns import open_store, personal_store
+from hardwon.integrations.hooks.turns import open_personal, open_store
 from hardwon.jobs.tools import Arguments, Reply, Tool, agent_tools
 from hardwon.runs.folder import new_run_id
 from hardwon.store.locate import default_store
@@ -50,7 +50,7 @@ def offered(data: Path, harness: str, cwd: Path) -> list[Tool]:
             return []
         store = open_store(default_store(cwd, data))
         with tempfile.TemporaryDirectory(prefix="hardwon-") as folder:
-            id, personal = new_run_id(harness), personal_store(data)
+            id, personal = new_run_id(harness), open_personal(data)
             return agent_tools(store.start_run(id, personal=personal, folder=folder, fetch=False))
     except (HardwonError, OSError) as error:
         record_fault(data, harness, error)

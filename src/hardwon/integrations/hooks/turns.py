@@ -24,7 +24,7 @@ def open_store(path: Path, *, semantic: bool = False) -> Store:
     return store
 
 
-def personal_store(data: Path) -> Store | None:
+def open_personal(data: Path) -> Store | None:
     try:
         return Store.open(data / "personal", semantic=False)
     except HardwonError as error:
@@ -50,7 +50,7 @@ class Turns:
     @cached_property
     def stores(self) -> list[Store]:
         """The project's, and then the person's."""
-        personal = personal_store(self._data)
+        personal = open_personal(self._data)
         return [self.store, *([personal] if personal and personal.path != self.store.path else [])]
 
     @cached_property

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 from hardwon.api import Store
 from hardwon.errors import HardwonError, Missing, Refused
 from hardwon.files import locked
+from hardwon.guard.display import counted
 from hardwon.integrations.hooks import news
 from hardwon.integrations.hooks.installs import Installs
 from hardwon.integrations.hooks.state import Conversation, Slot, record_fault, slots
-from hardwon.integrations.hooks.turns import Turns, open_store, personal_store
+from hardwon.integrations.hooks.turns import Turns, open_personal, open_store
 from hardwon.runs.branches import branches
 from hardwon.runs.expiry import ABANDONED_AFTER
 
@@ -40,7 +41,7 @@ def work(data: Path, harness: str, path: str, started: str = "") -> None:
         _curate(data, harness, store, lost, fetch=bool(started))
         if started:  # After the fetch, which may bring notes to embed.
             news.keep_notice(store, store.prepare_search())
-    if (personal := personal_store(data)) and personal.path != store.path:
+    if (personal := open_personal(data)) and personal.path != store.path:
         with locked(personal.repo.private / "work.lock", HOUR):
             _curate(data, harness, personal, [], fetch=bool(started))
     for ticket in (data / "calls").glob("*.json"):
@@ -137,7 +138,7 @@ def _judge(data: Path, harness: str, path: Path, runs: list[str]) -> "Report":
 def _trouble(report: "Report") -> str:
     if count := len(report.pending):
         why = report.pending[-1].message
-        return f"The notes of {count} turn{'s' * (count > 1)} are pending. {why}"
+        return f"The notes of {counted(count, 'turn')} are pending. {why}"
     if report.unpushed and report.unpushed.code != "offline":
         return f"Notes were not pushed. {report.unpushed.message}"
     return ""
