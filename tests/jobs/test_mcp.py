@@ -1,10 +1,12 @@
 """The HTTP tool host, checked with the official client."""
 
+import socket
 import threading
 from functools import partial
 
 import anyio
 import httpx
+import psutil
 import pytest
 
 from hardwon.errors import Invalid
@@ -63,6 +65,15 @@ def test_a_token_ends_with_its_run(host):
 def test_strangers_are_refused(host, headers, status):
     with host.serving([echo("one")]) as server:
         assert post(server, **headers).status_code == status
+
+
+def test_a_reply_does_not_wait_for_an_acknowledgement(host):
+    with httpx.Client(trust_env=False) as client:
+        client.get(host.url)
+        ends = psutil.Process().net_connections()
+        [ours] = [end for end in ends if end.raddr and end.laddr.port == httpx.URL(host.url).port]
+        with socket.fromfd(ours.fd, ours.family, ours.type) as accepted:
+            assert accepted.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
 
 
 def test_a_taken_port_is_named(host):

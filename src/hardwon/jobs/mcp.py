@@ -32,7 +32,6 @@ from hardwon.jobs.tools import Arguments, Handler, Reply, Tool
 from hardwon.workflows.engine.threads import in_thread
 from hardwon.workflows.toolspec import ALIAS, NAME
 
-VERSION = version("hardwon")
 # Where Claude Code, and Codex and our pi extension, put the model's id for a call.
 CALL_ID_KEYS = ("claudecode/toolUseId", "callId")
 # Claude Code gives a call up after 60 s, and its agent would then do the job a second time.
@@ -92,7 +91,7 @@ def mcp_server(tools: Sequence[Tool], instructions: str | None = None) -> Server
 
     return Server(
         SERVER,
-        version=VERSION,
+        version=version("hardwon"),
         instructions=instructions,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
@@ -121,6 +120,8 @@ class ToolHost:
             self._socket = socket.create_server(("127.0.0.1", port))
         except OSError as error:
             raise Invalid(f"Port {port} cannot be used ({error.strerror}). Try another.") from error
+        # Connections inherit it. Without it, each reply's body waits 40 ms for its head's ACK.
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         port = self._socket.getsockname()[1]
         self.url = f"http://127.0.0.1:{port}/mcp"
         hosts = [f"127.0.0.1:{port}", f"localhost:{port}"]
