@@ -6,8 +6,10 @@ import signal
 import urllib.parse
 
 import pytest
+from pygit2.enums import ObjectType
 
 import hardwon
+from hardwon.store.erasure.history import Rewriter
 from hardwon.store.locate import data_folder
 from hardwon.store.places import places, remember_places
 from hardwon.workflows.journal import FileJournal
@@ -245,6 +247,74 @@ def test_what_came_after_the_preview_goes_too(store):
     store.add(f"Use {SECRET}.")
     store.purge(plan)
     assert (texts(store), traces(store, "plum")) == (["Use REDACTED."], [])
+
+
+def purge_beside(store, other, **target):
+    """Call `other` once history is rewritten. Returns how many commits each pass went through."""
+    plan, passes, replay = store.plan_purge(**target), [], Rewriter.replay
+
+    def watched(rewriter, steps):
+        before = len(rewriter.commits)
+        replay(rewriter, steps)
+        passes.append(len(rewriter.commits) - before)
+        if len(passes) == 1:
+            with store.repo.writing(0):
+                pass  # It would raise if the purge had the lock.
+            other(hardwon.Store.open(store.path))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Rewriter, "replay", watched)
+        store.purge(plan)
+    assert_sound(store)
+    return passes
+
+
+def test_writers_wait_only_for_the_rewrite_of_what_came_last(store):
+    for text in (f"Use {SECRET}.", "One.", "Two."):
+        store.add(text)
+    assert purge_beside(store, lambda other: other.add(KEPT), value=SECRET) == [3, 1]
+    assert texts(store) == ["One.", KEPT, "Two.", "Use REDACTED."]
+    assert traces(store, "plum") == []
+
+
+def test_an_edit_during_the_rewrite_takes_its_quotes_in_older_commits_along(store):
+    later = "The wombat ledger is kept in a shed."
+    commit(store, {"quote.md": f"They say: {later} Is it?"})
+    store.add(TEXT, slug="going")
+    purge_beside(store, lambda other: other.edit("going", later), note="going")
+    assert traces(store, "quokka", "wombat") == []
+
+
+def test_another_purge_may_sweep_away_what_was_rewritten(store):
+    store.add(f"Use {SECRET}.")
+    purge_beside(store, lambda other: purge(other, value="never-was-here"), value=SECRET)
+    assert (texts(store), traces(store, "plum")) == (["Use REDACTED."], [])
+
+
+def test_a_malformed_author_and_names_that_need_quotes_are_rewritten(store, tmp_path):
+    names = ['"q" \\n.txt', "two\nlines.txt", " spaced .txt", "Case.txt", "case.txt"]
+    git(store, "config", "core.ignoreCase", "false")
+    head = commit(store, dict.fromkeys(names, SECRET))
+    commit(store, dict.fromkeys(names))
+    git(store, "config", "core.ignoreCase", "true")
+    tree, who = store.repo.objects.tree_id(head), "A <a@example.com> 1 +0000"
+    raw = f"tree {tree}\nparent {head}\nauthor B<b> <c> 1 +0000\ncommitter {who}\n\nNo line end"
+    git(store, "branch", "odd", store.repo.objects.put(ObjectType.COMMIT, raw.encode()))
+    purge(store, value=SECRET)
+    assert [store.read(name, at="odd") for name in names] == ["REDACTED"] * len(names)
+    assert git(store, "log", "-1", "--format=%an|%cn|%B|", "odd") == "hardwon|A|No line end|"
+    assert store.repo.objects.refs().keys() == {"refs/heads/main", "refs/heads/odd"}
+    assert_sound(store)
+
+
+def test_a_fault_of_git_while_it_writes_is_named_and_changes_nothing(store):
+    head = commit(store, {"big.txt": f"{SECRET} {os.urandom(200_000).hex()}"})
+    (packs := store.path / ".git/objects/pack").rmdir()
+    packs.touch()
+    with pytest.raises(hardwon.StoreError, match=r"could not go through the history.*fatal"):
+        purge(store, value=SECRET)
+    assert store.repo.head() == head
+    assert not store.repo.purging.exists()
 
 
 def test_a_personal_note_goes_from_the_pins_of_projects(store):

@@ -1,18 +1,26 @@
 """Carry out a purge, here and on the remote."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
 from hardwon.curation.publish import Publisher
-from hardwon.curation.purge.plan import PurgePlan, personal_publisher, require_committed
+from hardwon.curation.purge.plan import (
+    PurgePlan,
+    Survey,
+    Target,
+    personal_publisher,
+    require_committed,
+)
 from hardwon.curation.sharing import fetch_proposals, finish_sharing
-from hardwon.errors import Contended, Invalid, Unreachable
-from hardwon.store.erasure.epochs import Epoch, announce, render_epoch
+from hardwon.errors import Contended, Invalid, StoreError, Unreachable
+from hardwon.store.erasure.epochs import Epoch, announce, kept, render_epoch
 from hardwon.store.erasure.history import Rewriter
 from hardwon.store.erasure.switch import new_name, plan_moves, require_alone, shared_commits, switch
 from hardwon.store.refs import MAIN
 from hardwon.store.remote import name_on_remote
-from hardwon.store.writer import Move
+from hardwon.store.repository import Repository
+from hardwon.store.writer import Move, Writer
 
 
 @dataclass(frozen=True)
@@ -60,14 +68,8 @@ def _purge(publisher: Publisher, plan: PurgePlan) -> Purged:
     publisher.catch_up()
     if publisher.unpushed and not isinstance(publisher.unpushed, Unreachable):
         raise publisher.unpushed
-    with repo.writing() as writer:
-        require_alone(repo)
-        survey = target.survey(repo)
-        require_committed(repo, survey.eraser)
-        rewriter = Rewriter(repo.objects, survey.eraser, lambda sha: sha)
-        rewriter.replay(survey.steps)
-        moves = plan_moves(survey.refs, rewriter, survey.eraser)
-        rewriter.flush()
+    with _rewritten(repo, target) as (writer, survey, rewriter):
+        moves = plan_moves(survey.refs, rewriter)
         # A remote that gives no answer may have got the text from another clone by now.
         spread = bool(publisher.unpushed) or any(name_on_remote(move.ref) for move in moves)
         epoch = Epoch(new_name(), render_epoch(survey.eraser.sets, rewriter.commits))
@@ -91,6 +93,32 @@ def _purge(publisher: Publisher, plan: PurgePlan) -> Purged:
     uncleaned = [survey.eraser.text(str(folder)) for folder in failed]
     steps = list(_next_steps(plan, state, unpushed, uncleaned))
     return Purged(repo.head(), len(rewriter.commits), state, unpushed, uncleaned, steps)
+
+
+@contextmanager
+def _rewritten(repo: Repository, target: Target) -> Iterator[tuple[Writer, Survey, Rewriter]]:
+    """Hold the store's lock, with all history rewritten. Writers wait only for the last of that."""
+    with repo.writing():
+        purges = [epoch.name for epoch in kept(repo)]
+    early = None
+    # Another purge may delete objects from under this one. Any other fault comes again below.
+    with suppress(StoreError):
+        survey = target.survey(repo)
+        rewriter = Rewriter(repo, survey.eraser)
+        rewriter.replay(survey.steps)
+        early = rewriter
+    with repo.writing() as writer:
+        require_alone(repo)
+        survey = target.survey(repo)
+        require_committed(repo, survey.eraser)
+        swept = [epoch.name for epoch in kept(repo)] != purges
+        # A commit that came meanwhile may show more that has to go from the older ones.
+        if early and not swept and early.eraser.own.dump() == survey.eraser.own.dump():
+            rewriter = early
+        else:
+            rewriter = Rewriter(repo, survey.eraser)
+        rewriter.replay(survey.steps)
+        yield writer, survey, rewriter
 
 
 def _next_steps(

@@ -58,8 +58,7 @@ class Target:
         objects, refs, last = repo.objects, repo.objects.refs(), self._last
         if last and last.refs == refs:
             return last
-        known = {step.sha: step for step in last.steps} if last else {}
-        steps = read_steps(objects, objects.walk(refs.values()), known)
+        steps = read_steps(repo, objects.walk(refs.values()), last.steps if last else ())
         eraser = Eraser(Terms(self._salt))
         notes = read_notes(eraser, objects, steps)
         self._id = self._id if name is None else _find(repo, name, notes)

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from hardwon.errors import HardwonError
@@ -21,7 +22,7 @@ from hardwon.store.view import text_digest
 # Taking one thing out can bring two halves of another together.
 _ROUNDS = 3
 # Nearly all of a long history's bytes are these lists, which name the same notes over and over.
-_ID_LIST = re.compile(r"(?m)^((?:Given|Recalled|Held-Back):)((?: L-[0-9a-f]{12})+)$")
+_ID_LIST = re.compile(r"(?m)(\n(?:Given|Recalled|Held-Back):)((?: L-[0-9a-f]{12})++)$")
 _REASON = re.compile(r"retire (\S+): .*")
 
 
@@ -31,9 +32,11 @@ class Eraser:
     def __init__(self, own: Terms, earlier: Sequence[Terms] = ()) -> None:
         self.own = own
         self.sets = [*earlier, own]
-        self._lines: dict[str, bool] = {}
-        self._ids: dict[str, str] = {}
         self._notes: dict[tuple[str, bytes], Note] = {}
+        self.word = cache(self.text)
+        """As `text`, for ids and names that come again and again. Use it once all terms are in."""
+        # Each version of an index repeats nearly every line of the last.
+        self._keeps = cache(self._leads_on)
 
     def hits(self, text: str, kinds: Sequence[str] = (TEXT, NAME)) -> list[Hit]:
         return [hit for terms in self.sets for kind in kinds for hit in terms.hits(text, kind)]
@@ -62,7 +65,7 @@ class Eraser:
             message = f"retire {why[1]}{message[why.end() :]}"
         parts = _ID_LIST.split(message)
         parts[::3] = map(self.text, parts[::3])
-        parts[2::3] = (" ".join(map(self._id, ids.split(" "))) for ids in parts[2::3])
+        parts[2::3] = (" ".join(map(self.word, ids.split(" "))) for ids in parts[2::3])
         erased = "".join(parts)
         labels = self.hits(erased, [LABEL]) if len(parts) == 1 else []
         return replace_hits(erased, labels) if labels and not parse_message(erased) else erased
@@ -111,11 +114,6 @@ class Eraser:
                 return encode(self.text(decode(render_json(self.value(json.loads(data))))))
         return encode(erased)
 
-    def _id(self, id: str) -> str:
-        if id not in self._ids:
-            self._ids[id] = self.text(id)
-        return self._ids[id]
-
     def _goes(self, path: str, data: bytes) -> bool:
         if re.fullmatch(r"(entries|evidence)/.*\.json", path):
             return self.is_gone(path.rpartition("/")[2].removesuffix(".json"))
@@ -129,12 +127,9 @@ class Eraser:
         erased = [Candidate(*self.value(each)) for each in kept]
         return render_inbox(self.text(run), seed, erased)
 
-    def _keeps(self, line: str) -> bool:
-        # Each version of an index repeats nearly every line of the last.
-        if line not in self._lines:
-            links = names_in(line.rstrip("\r\n"))[0]
-            self._lines[line] = not (links and all(self.is_gone(link.lower()) for link in links))
-        return self._lines[line]
+    def _leads_on(self, line: str) -> bool:
+        links = names_in(line.rstrip("\r\n"))[0]
+        return not (links and all(self.is_gone(link.lower()) for link in links))
 
     def _rounds(self, text: str, kinds: Sequence[str]) -> Iterator[str]:
         yield text

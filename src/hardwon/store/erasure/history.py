@@ -1,36 +1,41 @@
 """Read history as a list of changes, and write it again through an eraser."""
 
-import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from pygit2.enums import FileMode, ObjectType
 
 from hardwon.progress import counted
 from hardwon.store.erasure.eraser import Eraser, decode, encode
-from hardwon.store.objects import Delta, Entry, Objects
-from hardwon.store.splice import edit_tree
+from hardwon.store.erasure.streams import Pack, new_pack, read_changes
+from hardwon.store.repository import Repository
+from hardwon.store.trees import Delta, Entry
 
-_SEED = re.compile(r"(?m)(?<=^Seed: )[0-9a-f]{40}$")
-_PERSON = re.compile(r"(?m)^(author|committer|tagger) (.*) <(.*)>( .*)$")
+# These start with a line's end, since a search for a line's start would try every character.
+_SEED = re.compile(r"(?m)\nSeed: ([0-9a-f]{40})$")
+_RUN = re.compile(r"(?m)\n(?:Run-Id|\w+-Run): (\S+)$")
+_PERSON = re.compile(r"(?m)\n(author|committer|tagger) (.*) <(.*)>( .*)$")
 
 
 class Step(NamedTuple):
     sha: str
     parents: list[str]
+    runs: list[str]
+    """Those that its message names."""
     deltas: list[Delta]
     """Against its first parent."""
 
 
-def read_steps(objects: Objects, shas: Iterable[str], known: Mapping[str, Step]) -> list[Step]:
-    def read(sha: str) -> Step:
-        parents = objects.commit(sha).parents
-        parent = parents[0] if parents else None
-        same = parent and objects.tree_id(parent) == objects.tree_id(sha)
-        return Step(sha, parents, [] if same else objects.diff(parent, sha))
-
-    return [known.get(sha) or read(sha) for sha in counted(list(shas), "Reading history")]
+def read_steps(repo: Repository, shas: Iterable[str], known: Iterable[Step] = ()) -> list[Step]:
+    shas, steps = list(shas), {step.sha: step for step in known}
+    parents, runs = {}, {}
+    for sha in counted([sha for sha in shas if sha not in steps], "Reading history"):
+        commit = repo.objects.commit(sha)
+        parents[sha], runs[sha] = commit.parents, _RUN.findall(commit.message)
+    for sha, deltas in read_changes(repo.root, parents).items():
+        steps[sha] = Step(sha, parents[sha], runs[sha], deltas)
+    return [steps[sha] for sha in shas]
 
 
 def versions(steps: Iterable[Step]) -> Iterator[tuple[str, Entry]]:
@@ -49,81 +54,78 @@ def erase_words(eraser: Eraser, raw: bytes) -> tuple[str, str]:
     """The header and the message of a commit or a tag."""
 
     def person(match: re.Match[str]) -> str:
-        return f"{match[1]} {eraser.text(match[2])} <{eraser.text(match[3])}>{match[4]}"
+        return f"\n{match[1]} {eraser.word(match[2])} <{eraser.word(match[3])}>{match[4]}"
 
     header, _, message = decode(raw).partition("\n\n")
-    people = "\n".join(match[0] for match in _PERSON.finditer(header))
-    return _PERSON.sub(person, header) if eraser.hits(people) else header, eraser.message(message)
+    return _PERSON.sub(person, header), eraser.message(message)
 
 
 class Rewriter:
     """Replays each commit's changes on what its parent became. No ref moves.
 
-    A commit that has nothing to lose, in itself or behind it, keeps its id.
+    A commit that has nothing to lose, in itself or behind it, keeps its id. `earlier` gives what
+    past purges made of a commit.
     """
 
-    def __init__(self, objects: Objects, eraser: Eraser, earlier: Callable[[str], str]) -> None:
+    def __init__(
+        self, repo: Repository, eraser: Eraser, earlier: Callable[[str], str] = lambda sha: sha
+    ) -> None:
+        self.eraser = eraser
         self.commits: dict[str, str] = {}
         """Those that changed, and what they became."""
-        self._objects = objects.hasty()
-        self._eraser = eraser
+        self._repo = repo
         self._earlier = earlier
+        self._done: set[str] = set()
         self._files: dict[tuple[str, Entry], tuple[str, Entry] | None] = {}
 
     def image(self, sha: str) -> str:
         return self.commits.get(sha) or self.commits.get(new := self._earlier(sha), new)
 
-    def replay(self, steps: Iterable[Step]) -> None:
-        """Parents come first."""
-        for step in counted(list(steps), "Rewriting history"):
-            raw = self._objects.blob(step.sha)
-            header, message = erase_words(self._eraser, raw)
-            message = _SEED.sub(lambda match: self.image(match[0]), message)
-            parents = [self.image(parent) for parent in step.parents]
-            tree = self._tree(step, parents[0] if parents else None)
-            same = (tree, parents) == (self._objects.tree_id(step.sha), step.parents)
-            if not (same and encode(f"{header}\n\n{message}") == raw):
-                lines = [f"tree {tree}", *(f"parent {each}" for each in dict.fromkeys(parents))]
-                # A signature would no longer hold.
-                lines += re.findall(r"(?m)^(?:author|committer|encoding) .*", header)
-                self.commits[step.sha] = self._put(ObjectType.COMMIT, lines, message)
+    def replay(self, steps: Sequence[Step]) -> None:
+        """Parents come first. Those that were replayed before are passed over."""
+        left = [step for step in steps if step.sha not in self._done]
+        with new_pack(self._repo.root) as pack:
+            for step in counted(left, "Rewriting history"):
+                self._replay(pack, step)
+        self._done.update(step.sha for step in left)
 
     def target(self, sha: str) -> str:
         """What a ref points to from now on, be that a commit or an annotated tag."""
-        if self._objects.resolve(sha) in (sha, None):
+        objects = self._repo.objects
+        if objects.resolve(sha) in (sha, None):
             return self.image(sha)
-        raw = self._objects.blob(sha)
-        header, message = erase_words(self._eraser, raw)
+        header, message = erase_words(self.eraser, objects.blob(sha))
         first, kind, *rest = header.split("\n")
-        lines = [f"object {self.target(first.split()[1])}", kind, *map(self._eraser.text, rest)]
-        return self._put(ObjectType.TAG, lines, message)
+        lines = [f"object {self.target(first.split()[1])}", kind, *map(self.eraser.text, rest)]
+        return objects.put(ObjectType.TAG, encode("\n".join([*lines, "", message])))
 
-    def flush(self) -> None:
-        """Call before any ref leads to what was written."""
-        os.sync()
+    def _replay(self, pack: Pack, step: Step) -> None:
+        raw = self._repo.objects.blob(step.sha)
+        header, message = erase_words(self.eraser, raw)
+        message = _SEED.sub(lambda match: f"\nSeed: {self.image(match[1])}", message)
+        parents = [self.image(parent) for parent in step.parents]
+        added = [(path, new) for path, _, new in step.deltas if new]
+        after = [self._file(pack, *file) for file in added]
+        changes: dict[str, Entry | None]
+        if parents[:1] != step.parents[:1] or after != added:
+            before = (self._file(pack, path, old) for path, old, _ in step.deltas if old)
+            changes = {path: None for path, _ in filter(None, before)} | dict(filter(None, after))
+        elif parents != step.parents or encode(f"{header}\n\n{message}") != raw:
+            changes = {"": Entry(self._repo.objects.tree_id(step.sha), FileMode.TREE)}
+        else:
+            return
+        self.commits[step.sha] = pack.commit(list(dict.fromkeys(parents)), changes, header, message)
 
-    def _put(self, kind: ObjectType, header: list[str], message: str) -> str:
-        return self._objects.put(kind, encode("\n".join([*header, "", message])))
-
-    def _tree(self, step: Step, parent: str | None) -> str:
-        before = [self._file(path, old) for path, old, _ in step.deltas if old]
-        after = [self._file(path, new) for path, _, new in step.deltas if new]
-        untouched = parent is None or parent == step.parents[0]
-        if untouched and after == [(path, new) for path, _, new in step.deltas if new]:
-            return self._objects.tree_id(step.sha)
-        removed = {path: None for path, _ in filter(None, before)}
-        return edit_tree(self._objects, parent, removed | dict(filter(None, after)))
-
-    def _file(self, path: str, entry: Entry) -> tuple[str, Entry] | None:
+    def _file(self, pack: Pack, path: str, entry: Entry) -> tuple[str, Entry] | None:
         if (path, entry) not in self._files:
-            self._files[path, entry] = self._erased(path, entry)
+            self._files[path, entry] = self._erased(pack, path, entry)
         return self._files[path, entry]
 
-    def _erased(self, path: str, entry: Entry) -> tuple[str, Entry] | None:
+    def _erased(self, pack: Pack, path: str, entry: Entry) -> tuple[str, Entry] | None:
         if entry.mode != FileMode.COMMIT:
-            old = self._objects.blob(entry.blob)
-            if (new := self._eraser.file(path, old)) is None:
+            old = self._repo.objects.blob(entry.blob)
+            if (new := self.eraser.file(path, old)) is None:
                 return None
             if new != old:
-                entry = entry._replace(blob=self._objects.put(ObjectType.BLOB, new))
-        return self._eraser.path(path), entry
+                entry = entry._replace(blob=pack.blob(new))
+        return self.eraser.path(path), entry

@@ -29,14 +29,13 @@ def replay(repo: Repository, writer: Writer) -> None:
     eraser = Eraser(Terms(), [*earlier.values()])
     image = partial(_image, repo, epochs)
     shas = _suspects(repo, refs, stale, ours=bool(news), theirs=bool(owed))
-    steps = read_steps(objects, (sha for sha in shas if image(sha) == sha), {})
+    steps = read_steps(repo, (sha for sha in shas if image(sha) == sha))
     survey(eraser, objects, steps, read_notes(eraser, objects, steps))
-    rewriter = Rewriter(objects, eraser, image)
+    rewriter = Rewriter(repo, eraser, image)
     rewriter.replay(steps)
     if not (news or stale or rewriter.commits):
         return
-    moves = {move.ref: move for move in plan_moves(refs, rewriter, eraser)}
-    rewriter.flush()
+    moves = {move.ref: move for move in plan_moves(refs, rewriter)}
     own = Epoch(new_name(), render_epoch(eraser.sets, rewriter.commits))
     if new := rewriter.commits.get(refs.get(ORIGIN_MAIN, "")):
         # Other clones may have these commits, so they are told what became of them.

@@ -20,7 +20,6 @@ from hardwon.store.record import KEYS
 
 # A shorter title may well be innocent words in another note.
 _TELLING_BYTES = 20
-_RUN = re.compile(r"(?m)^(?:Run-Id|\w+-Run): (\S+)$")
 
 
 def read_notes(eraser: Eraser, objects: Objects, steps: Sequence[Step]) -> list[Note]:
@@ -158,10 +157,9 @@ def _other_names(
     eraser: Eraser, objects: Objects, steps: Sequence[Step]
 ) -> Iterator[tuple[str, str, str]]:
     """Runs stay apart though their ids change, and a workflow's digest hashes its text."""
-    for step in steps:
-        for run in _RUN.findall(objects.commit(step.sha).message):
-            if eraser.hits(run, [TEXT]):
-                yield NAME, run, f"{FILLER}-{eraser.own.alias(run)[:12]}"
+    for run in (run for step in steps for run in step.runs):
+        if eraser.hits(run, [TEXT]):
+            yield NAME, run, f"{FILLER}-{eraser.own.alias(run)[:12]}"
     for path, entry in versions(steps):
         named = re.search(r"/workflows/[^/]+/([0-9a-f]{64})\.json$", path)
         if named and eraser.hits(decode(objects.blob(entry.blob))):

@@ -16,6 +16,7 @@ _LEFTOVERS = (
     *("ORIG_HEAD", "FETCH_HEAD", "AUTO_MERGE", "REBASE_HEAD", "*_EDITMSG*", "*_MSG", "gitk.cache"),
     *("rr-cache", "lost-found", "filter-repo", "info/refs", "hardwon/index*", "hardwon/.pending-*"),
     *("objects/info/commit-graph*", "objects/info/packs", "objects/pack/multi-pack-index*"),
+    "fast_import_crash_*",
 )
 
 

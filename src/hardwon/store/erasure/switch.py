@@ -43,11 +43,11 @@ def require_alone(repo: Repository) -> None:
         )
 
 
-def plan_moves(refs: Mapping[str, str], rewriter: Rewriter, eraser: Eraser) -> list[Move]:
+def plan_moves(refs: Mapping[str, str], rewriter: Rewriter) -> list[Move]:
     """For every ref but `main`."""
     moves = []
     for ref, old in refs.items():
-        renamed, new = eraser.text(ref), rewriter.target(old)
+        renamed, new = rewriter.eraser.text(ref), rewriter.target(old)
         if renamed != ref and ref != MAIN:
             moves += [Move(renamed, None, new), Move(ref, old, None)]
         elif new != old and ref != MAIN:
