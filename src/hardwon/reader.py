@@ -122,7 +122,7 @@ class Reader:
 
         Return why search has only words to go by, if something stands in the way.
         """
-        if self.context.semantic:
+        if self.context.by_meaning:
             self.context.searcher.prepare(self.repo.view().db, progress)
         return self.context.searcher.notice
 

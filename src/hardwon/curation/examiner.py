@@ -1,13 +1,13 @@
 """Put questions to the judge once each, and keep count of what that costs."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 
 from hardwon.errors import HardwonError, JudgeFailed
 from hardwon.judges.common import out_of_shape, probability, trailer_name
 from hardwon.judges.questions import Judge, Question
-from hardwon.store.cache import Cache, transaction
+from hardwon.store.cache import FAULTS, Cache, transaction
 from hardwon.store.record import Record
 
 
@@ -64,8 +64,6 @@ class Examiner:
         if len(probabilities) != len(missing):
             raise out_of_shape(name, "it did not answer each question once")
         self._answers.update(zip(missing, probabilities, strict=True))
-        rows = ((self._key(question), self._answers[question]) for question in missing)
-        self._write("INSERT OR REPLACE INTO answers VALUES (?, ?)", rows)
 
     def signed(self, record: Record) -> Record:
         """The record with who answered since the last `done`, if anyone, and at what cost."""
@@ -75,22 +73,39 @@ class Examiner:
             judge=trailer_name(self.judge.name), usage=[str(n) for n in self._usage]
         )
 
+    @contextmanager
+    def keeping(self) -> Iterator[None]:
+        """If the work fails, set its answers aside, so that they are not paid for twice."""
+        try:
+            yield
+        except BaseException:
+            rows = [(self._key(question), answer) for question, answer in self._answers.items()]
+            with suppress(*FAULTS):
+                self._write("INSERT OR REPLACE INTO answers VALUES (?, ?)", rows)
+            self._answers = {}
+            raise
+
     def done(self) -> None:
         """Call when the answers have had their effect."""
-        if self._answers:
-            keys = ((self._key(question),) for question in self._answers)
+        if self._any_kept():
+            keys = [(self._key(question),) for question in self._answers]
             self._write("DELETE FROM answers WHERE question = ?", keys)
         self._answers, self._usage = {}, [0, 0, 0, 0]
 
+    def _any_kept(self) -> bool:
+        return bool(
+            self._cache and self._cache.connect().execute("SELECT 1 FROM answers").fetchone()
+        )
+
     def _recall(self, questions: Sequence[Question]) -> None:
-        if self._cache:
+        if self._cache and self._any_kept():
             db, query = self._cache.connect(), "SELECT probability FROM answers WHERE question = ?"
             for question in questions:
                 if row := db.execute(query, (self._key(question),)).fetchone():
                     self._answers[question] = row[0]
 
-    def _write(self, query: str, rows: Iterable[Sequence[object]]) -> None:
-        if self._cache:
+    def _write(self, query: str, rows: Sequence[Sequence[object]]) -> None:
+        if self._cache and rows:
             db = self._cache.connect()
             with transaction(db):
                 db.executemany(query, rows)

@@ -75,7 +75,8 @@ class Publisher:
 
     def publish(self, build: Callable[[Draft], _Result], role: str = "person") -> _Result:
         """Run `build` on a fresh draft and land it. `build` runs again whenever `main` moves."""
-        return self._retrying(lambda: self._land(build, role, push=True))
+        with self.examiner.keeping():
+            return self._retrying(lambda: self._land(build, role, push=True))
 
     def catch_up(self) -> None:
         """Take in the remote's `main`, by a merge if both sides have moved."""
@@ -100,7 +101,8 @@ class Publisher:
     def _merge(self) -> None:
         examiner = self.examiner
         try:
-            overlap = self._land(partial(merge_remote, examiner=examiner), "person", push=False)
+            with examiner.keeping():
+                overlap = self._land(partial(merge_remote, examiner=examiner), "person", push=False)
         except JudgeFailed:
             examiner = Examiner()
             overlap = self._land(partial(merge_remote, examiner=examiner), "person", push=False)
@@ -112,7 +114,8 @@ class Publisher:
         for mark in self.repo.private.glob(f"{_UNJUDGED}*") if self.examiner.judge else ():
             merge = mark.name.removeprefix(_UNJUDGED)
             build = partial(compare_again, examiner=self.examiner, merge=merge)
-            self._land(build, "curator", push=False)
+            with self.examiner.keeping():
+                self._land(build, "curator", push=False)
             self.examiner.done()
             mark.unlink(missing_ok=True)
 

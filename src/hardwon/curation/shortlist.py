@@ -65,7 +65,7 @@ def _other(note: Note, text: str, digest: bytes) -> Other:
 def _with_removed(view: View) -> bytes:
     """A mask of the commit's notes, and of those that people have deleted from it with git."""
     mask = bytearray(view.mask_of(LIVE, IDLE))
-    query = "SELECT doc, note_id FROM removed JOIN docs ON id = doc"
+    query = "SELECT doc, note_id FROM removed CROSS JOIN docs ON id = doc"
     for row, id in view.db.execute(query).fetchall():
         if not view.where("note_id = ?", id):
             mask.extend(bytes(max(row + 1 - len(mask), 0)))

@@ -65,8 +65,10 @@ def _shown(lines: list[str], code: set[int]) -> dict[int, str]:
 
 
 def _front_matter_length(texts: list[str]) -> int:
+    if not texts or texts[0].rstrip() != "---":
+        return 0
     fences = [at for at, text in enumerate(texts) if text.rstrip() == "---"]
-    if len(fences) < 2 or fences[0] != 0:
+    if len(fences) < 2:
         return 0
     # Two rules around a list of notes are not front matter.
     return 0 if any(names_in(text)[0] for text in texts[: fences[1]]) else fences[1] + 1

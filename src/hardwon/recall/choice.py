@@ -5,9 +5,9 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from hardwon.guard.guard import Guard
-from hardwon.recall.frame import inert
-from hardwon.recall.ranking import by_use, newest, positions
-from hardwon.store.view import LIVE, View
+from hardwon.recall.frame import all_inert, inert
+from hardwon.recall.ranking import by_use, newest
+from hardwon.store.view import LIVE, Listing, View
 from hardwon.store.words import split
 
 Search = Callable[[int], Sequence[int]]
@@ -39,23 +39,21 @@ def choose(view: View, guard: Guard, task: str, search: Search, size: int, count
     source = _Source(view, guard)
     page = _Page(size, count)
     listed = view.listing.lines
-    fits = len(listed) <= count and sum(_cost(inert(text)) for text, _ in listed) <= size
-    prose = [] if fits else _prose(listed, task)
+    fits = len(listed) <= count and _cost("\n".join(all_inert([t for t, _ in listed]))) <= size
+    prose = [] if fits else _prose(view.listing, task)
     if fits:
-        page.fill(source.listed(range(len(listed))), repeats=True)
-    if not fits or view.count(LIVE) > len(source.index):
+        page.take(list(source.listed(range(len(listed)))))
+    if not fits or view.count(LIVE) > len(view.listing.positions):
         relevant = search(count) if task.strip() else ()
-        ranked = source.of(chain(relevant, by_use(view, source.index)))
+        ranked = source.of(chain(relevant, by_use(view)))
         room = max(int(count * _KEPT_SHARE), 1)
         page.fill(ranked, _MAIN_SHARE)
         for corrections in (True, False):
-            rows = newest(view, source.index, room, corrections=corrections)
-            page.fill(source.of(rows), _KEPT_SHARE)
+            page.fill(source.of(newest(view, room, corrections=corrections)), _KEPT_SHARE)
         page.fill(source.listed(prose), _KEPT_SHARE)
         page.fill(ranked)
         page.fill(source.listed(prose))
-    shown = {line.text for line in page.lines}
-    cut = sum(inert(listed[at][0]) not in shown for at in prose)
+    cut = sum(inert(listed[at][0]) not in page.texts for at in prose)
     return Choice(page.lines, cut, sorted(source.unsafe))
 
 
@@ -63,38 +61,47 @@ def _cost(text: str) -> int:
     return len(text.encode()) + 1
 
 
-def _prose(listed: Sequence[tuple[str, Sequence[int]]], task: str) -> list[int]:
+def _prose(listing: Listing, task: str) -> list[int]:
     """Index lines that are facts in their own right, those that share words with the task first."""
+    texts = {at: listing.lines[at][0] for at in listing.bare}
     found = [
         at
-        for at, (text, rows) in enumerate(listed)
-        if not rows and any(map(str.isalnum, text)) and not text.lstrip().startswith(("#", "```"))
+        for at, text in texts.items()
+        if any(map(str.isalnum, text)) and not text.lstrip().startswith(("#", "```"))
     ]
     wanted = set(split(task)) if found else set()
-    return sorted(found, key=lambda at: -len(wanted.intersection(split(listed[at][0]))))
+    return sorted(found, key=lambda at: -len(wanted.intersection(split(texts[at]))))
 
 
 class _Page:
     def __init__(self, size: int, count: int) -> None:
         self.lines: list[Line] = []
-        self._seen: set[str] = set()
+        self.texts: set[str] = set()
         self._whole = size, count
         self._size, self._count = size, count
 
-    def fill(self, lines: Iterator[Line], share: float = 1.0, *, repeats: bool = False) -> None:
+    def take(self, lines: list[Line]) -> None:
+        """Add lines that are known to fit."""
+        texts = [line.text for line in lines]
+        self.lines += lines
+        self.texts.update(texts)
+        self._size -= len("".join(texts).encode()) + len(lines)
+        self._count -= len(lines)
+
+    def fill(self, lines: Iterator[Line], share: float = 1.0) -> None:
         """Take lines until `share` of the budget is spent. The last one may go over that share."""
         floor_size = self._size - self._whole[0] * share
-        floor_count = self._count - self._whole[1] * share
+        floor_count = max(self._count - self._whole[1] * share, 0)
         misses = 0
-        while self._size > floor_size and self._count > max(floor_count, 0) and misses < _MISSES:
+        while self._size > floor_size and self._count > floor_count and misses < _MISSES:
             if (line := next(lines, None)) is None:
                 return
-            if line.text in self._seen and not repeats:
+            if line.text in self.texts:
                 continue
             misses += 1
             if (cost := _cost(line.text)) <= self._size:
                 self.lines.append(line)
-                self._seen.add(line.text)
+                self.texts.add(line.text)
                 self._size, self._count, misses = self._size - cost, self._count - 1, 0
 
 
@@ -102,18 +109,16 @@ class _Source:
     """Reads lines from the cache a batch at a time, and leaves out what holds a known secret."""
 
     def __init__(self, view: View, guard: Guard) -> None:
-        self.index = positions(view)
         self.unsafe: set[str] = set()
         self._view = view
         self._guard = guard
 
     def listed(self, places: Iterable[int]) -> Iterator[Line]:
-        lines = self._view.listing.lines
-        return self._read((lines[at][0], lines[at][1]) for at in places)
+        return self._read(map(self._view.listing.lines.__getitem__, places))
 
     def of(self, rows: Iterable[int]) -> Iterator[Line]:
         """Each note's own line in the index, or one made for it."""
-        lines, index = self._view.listing.lines, self.index
+        lines, index = self._view.listing.lines, self._view.listing.positions
         return self._read(lines[index[row]] if row in index else (None, (row,)) for row in rows)
 
     def _read(self, wanted: Iterator[tuple[str | None, Sequence[int]]]) -> Iterator[Line]:
@@ -126,10 +131,10 @@ class _Source:
             suspect = checking and self._guard.holds_secret(
                 "\0".join(chain(texts, (doc[3] for doc in docs.values())))
             )
-            for text, (_, rows) in zip(texts, batch, strict=True):
+            for text, shown, (_, rows) in zip(texts, all_inert(texts), batch, strict=True):
                 if suspect and any(
                     map(self._guard.holds_secret, [text, *(docs[r][3] for r in rows)])
                 ):
                     self.unsafe.update([docs[row][2] for row in rows] or ["A line of MEMORY.md"])
                 else:
-                    yield Line(inert(text), rows, [docs[row][0] for row in rows])
+                    yield Line(shown, rows, [docs[row][0] for row in rows])

@@ -23,6 +23,12 @@ def inert(text: str) -> str:
     return re.sub(_TAG, "&lt;", text) if "<" in text else text
 
 
+def all_inert(lines: list[str]) -> list[str]:
+    """As `inert` for each. One look at them all nearly always shows that none changes."""
+    whole = "\n".join(lines)
+    return lines if inert(whole) == whole else list(map(inert, lines))
+
+
 def excerpt(text: str, query: str, limit: int) -> str:
     """A whole text if it fits in `limit` bytes, else its passages that best match the query."""
     if len(text.encode()) <= limit:

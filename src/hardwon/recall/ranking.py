@@ -1,6 +1,6 @@
 """Orders of a commit's live notes that need no task. One commit always gives the same ones."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import groupby, islice
 
 from hardwon.store.view import LIVE, View
@@ -10,18 +10,9 @@ _LIVE = "FROM ranks CROSS JOIN docs ON note_id = note WHERE substr(?, id + 1, 1)
 _MOST_USED = 1000
 
 
-def positions(view: View) -> dict[int, int]:
-    """Where in the index each note is first named, in index order."""
-    found: dict[int, int] = {}
-    for at, (_, rows) in enumerate(view.listing.lines):
-        for row in rows:
-            found.setdefault(row, at)
-    return found
-
-
-def by_use(view: View, index: Mapping[int, int]) -> Iterator[int]:
+def by_use(view: View) -> Iterator[int]:
     """Every live note: the used ones first, then in index order, then the oldest first."""
-    later = view.later_uses
+    later, index = view.later_uses, view.listing.positions
     used = view.db.execute(
         f"SELECT id, note, counted + carried {_LIVE} AND counted + carried >= ?"
         " ORDER BY counted + carried DESC, born, note LIMIT ?",
@@ -36,7 +27,7 @@ def by_use(view: View, index: Mapping[int, int]) -> Iterator[int]:
         yield from (row for (row,) in oldest)
 
 
-def newest(view: View, index: Mapping[int, int], count: int, *, corrections: bool) -> list[int]:
+def newest(view: View, count: int, *, corrections: bool) -> list[int]:
     """The latest arrivals. A whole import arrives at once, and is left to the other orders."""
     only = "AND ranks.kind = 'correction'" if corrections else ""
     limit = 4 * count + 32
@@ -45,5 +36,6 @@ def newest(view: View, index: Mapping[int, int], count: int, *, corrections: boo
     groups = [[row for _, row in group] for _, group in groupby(rows, key=lambda row: row[0])]
     if len(rows) == limit and not corrections:
         groups.pop()
+    index = view.listing.positions
     ordered = (row for group in groups for row in sorted(group, key=lambda r: index.get(r, 1e9)))
     return list(islice(ordered, count))

@@ -52,8 +52,7 @@ class Searcher:
                 if not download.is_downloaded(download.model_folder()):
                     raise self._no_model()
                 return self._current(db).search(db, query, mask, limit, pad=pad)
-        scores = match(db, query, mask, widen=True).scores
-        return sorted(sorted(scores), key=scores.__getitem__, reverse=True)[:limit]
+        return _best(match(db, query, mask, widen=True).scores, limit)
 
     def prepare(
         self, db: sqlite3.Connection, progress: Callable[[str], None] | None = None
@@ -113,6 +112,13 @@ class Searcher:
             self.notice = f"Searching by words only: {error}"
         else:
             self.notice = None
+
+
+def _best(scores: dict[int, float], limit: int) -> list[int]:
+    """Ties go to the older row."""
+    least = sorted(scores.values())[-limit] if len(scores) > limit else 0
+    leading = sorted(doc for doc, score in scores.items() if score >= least)
+    return sorted(leading, key=scores.__getitem__, reverse=True)[:limit]
 
 
 def semantic_is_on() -> bool:

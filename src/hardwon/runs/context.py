@@ -31,6 +31,12 @@ class Context:
 
         return Searcher(self.repo.private)
 
+    @property
+    def by_meaning(self) -> bool:
+        from hardwon.recall.search import semantic_is_on
+
+        return self.semantic and semantic_is_on()
+
     def search(
         self, view: View, query: str, limit: int, *, pad: bool, mask: bytes | None = None
     ) -> list[int]:

@@ -29,12 +29,13 @@ def started_runs(repo: Repository) -> list[str]:
 
 def sweep(context: Context) -> None:
     """Propose what runs noted before they died, and clear the folders that have served."""
-    repo = context.repo
+    repo, since = context.repo, time.time() - ABANDONED_AFTER
     for id in started_runs(repo):
         try:
-            folder = run_folder(repo, id)
-            since = time.time() - ABANDONED_AFTER
-            if folder.path.stat().st_mtime > since or folder.touched() > since:
+            # This comes with each curation, so a young run must cost next to nothing.
+            if os.lstat(f"{repo.private}/runs/{id}").st_mtime > since:
+                continue
+            if (folder := run_folder(repo, id)).touched() > since:
                 continue
             if pin := folder.read_pin():
                 Run(context, folder, pin).propose("abandoned")

@@ -9,7 +9,7 @@ from hardwon.guard.guard import Guard
 from hardwon.notes.layout import INDEX
 from hardwon.notes.note import Note
 from hardwon.recall.choice import Choice, choose
-from hardwon.recall.ranking import by_use, positions
+from hardwon.recall.ranking import by_use
 from hardwon.runs.context import Context
 from hardwon.store.view import LIVE, View
 
@@ -97,7 +97,7 @@ class Sight:
         shown = (row for id in given for row in view.where("note_id = ? AND status = 'active'", id))
         relevant = self._rows(task, limit, pad=True) if task.strip() else []
         best: dict[int, None] = {}
-        for row in chain(shown, relevant, by_use(view, positions(view))):
+        for row in chain(shown, relevant, by_use(view)):
             if len(best) == limit:
                 break
             best[row] = None

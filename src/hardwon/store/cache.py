@@ -12,7 +12,7 @@ from hardwon.files import LOCK_SECONDS, locked, refuse_links
 from hardwon.store import words
 
 # Raise this with any change to the schema, the note reader or the guard's verdicts.
-VERSION = 6
+VERSION = 7
 
 _SCHEMA = """
 CREATE TABLE meta(key TEXT PRIMARY KEY, value) WITHOUT ROWID;
@@ -31,7 +31,7 @@ CREATE INDEX docs_digest ON docs(digest);
 -- A commit as a mask over docs, with what a seed needs beside the notes.
 CREATE TABLE snapshots(n INTEGER PRIMARY KEY, ref, sha, listing, config, mask);
 CREATE UNIQUE INDEX snapshots_sha ON snapshots(sha, ref);
-CREATE TABLE listings(id INTEGER PRIMARY KEY AUTOINCREMENT, checksum, body, data);
+CREATE TABLE listings(id INTEGER PRIMARY KEY AUTOINCREMENT, names_shard, checksum, body, data);
 
 -- The history of main.
 CREATE TABLE commits(sha TEXT PRIMARY KEY, depth) WITHOUT ROWID;

@@ -29,8 +29,8 @@ class Refs:
 
     def read(self, ref: str) -> str | None:
         try:
-            with open(f"{self._git}/{ref}", encoding="latin-1") as file:
-                sha = file.read().strip()
+            with open(f"{self._git}/{ref}", "rb", buffering=0) as file:
+                sha = file.read(256).decode("latin-1").strip()
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
             return self.packed().get(ref)
         if not is_commit(sha):

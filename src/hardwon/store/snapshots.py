@@ -11,7 +11,7 @@ from hardwon.notes.layout import CONFIG, INDEX
 from hardwon.store.config import Config, parse_config
 from hardwon.store.docs import add_docs, is_indexed, read_plain, row_key
 from hardwon.store.refs import MAIN
-from hardwon.store.view import LIVE, checksum, mark_of
+from hardwon.store.view import LIVE, checksum
 
 if TYPE_CHECKING:
     from hardwon.store.objects import Objects
@@ -81,7 +81,7 @@ def _config(objects: "Objects", sha: str) -> str:
 def _may_change_listing(db: sqlite3.Connection, listing: int, changed: set[str]) -> bool:
     if not all(path.startswith("notes/") for path in changed):
         return True
-    query = "SELECT instr(data, CAST('notes/' AS BLOB)) FROM listings WHERE id = ?"
+    query = "SELECT names_shard FROM listings WHERE id = ?"
     return bool(changed and db.execute(query, (listing,)).fetchone()[0])
 
 
@@ -102,9 +102,8 @@ def _add_listing(db: sqlite3.Connection, objects: "Objects", sha: str, mask: byt
     shown = _live_lines(db, mask, lines)
     body = {"lines": shown, "intact": not problems and len(shown) == whole, "problems": problems}
     text = json.dumps(body)
-    return db.execute(
-        "INSERT INTO listings VALUES (NULL, ?, ?, ?)", (checksum(text), text, data)
-    ).lastrowid
+    row = b"notes/" in data, checksum(text), text, data
+    return db.execute("INSERT INTO listings VALUES (NULL, ?, ?, ?, ?)", row).lastrowid
 
 
 def _without_refused(guard: Guard, lines: list[IndexLine]) -> list[IndexLine]:
@@ -118,20 +117,19 @@ def _without_refused(guard: Guard, lines: list[IndexLine]) -> list[IndexLine]:
 def _live_lines(
     db: sqlite3.Connection, mask: bytes, lines: list[IndexLine]
 ) -> list[tuple[str, list[int]]]:
-    paths = {path for line in lines for path in (*line.links, *line.mentions)}
-    slugs = [path.rpartition("/")[2][:-3] for path in paths]
+    slugs = [path.rpartition("/")[2][:-3] for line in lines for path in line.links + line.mentions]
     rows = db.execute(
-        "SELECT id, path FROM docs WHERE slug COLLATE NOCASE IN (SELECT value FROM json_each(?))",
+        "SELECT d.path, d.id FROM json_each(?) CROSS JOIN docs d ON slug = value COLLATE NOCASE",
         (json.dumps(slugs),),
     )
-    present = [(path, row) for row, path in rows if mark_of(mask, row)]
+    present = [(path, row) for path, row in rows if row < len(mask) and mask[row]]
+    live = {row for _, row in present if mask[row] == LIVE}
     # Links written on macOS work in any letter case.
     by_path = {path.lower(): row for path, row in present} | dict(present)
     shown = []
-    for line in lines:
-        linked = [by_path.get(path) or by_path.get(path.lower(), 0) for path in line.links]
+    for text, links, mentions in lines:
+        linked = [by_path.get(path) or by_path.get(path.lower(), 0) for path in links]
         # A note that is only named is not given by the line, but may be all that it is about.
-        named = linked or [by_path[path] for path in line.mentions if path in by_path]
-        if all(mark_of(mask, row) == LIVE for row in named):
-            shown.append((line.text, linked))
+        if live.issuperset(linked or [by_path[path] for path in mentions if path in by_path]):
+            shown.append((text, linked))
     return shown

@@ -1,8 +1,9 @@
 """Running counts over history, so that no report has to read it all again."""
 
+import json
 import sqlite3
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from typing import Any
 
 from hardwon.store.record import OUTCOMES, Record
 
@@ -107,17 +108,21 @@ class Tallies:
 
     def flush(self) -> None:
         for column, counts in self._notes.items():
-            self._store("tallies", "note", column, counts.items())
+            self._store("tallies", "note", column, counts)
         for (share, column), counts in self._trials.items():
-            self._store("trials", "share, note", column, ((share, *x) for x in counts.items()))
+            self._store("trials", "share, note", column, counts, share)
         for column, hours in self._totals.items():
-            self._store("totals", "hour", column, hours.items())
+            self._store("totals", "hour", column, hours)
 
-    def _store(self, table: str, key: str, column: str, rows: Iterable[tuple[object, ...]]) -> None:
-        self._db.executemany(
-            f"INSERT INTO {table}({key}, {column}) VALUES (?, ?{', ?' * key.count(',')})"
+    def _store(
+        self, table: str, key: str, column: str, counts: Counter[Any], *first: float
+    ) -> None:
+        """`first` has the values of all but the last column of the key."""
+        self._db.execute(
+            f"INSERT INTO {table}({key}, {column})"
+            f" SELECT {'?, ' * len(first)}key, value FROM json_each(?) WHERE true"
             f" ON CONFLICT DO UPDATE SET {column} = {column} + excluded.{column}",
-            rows,
+            (*first, json.dumps(counts)),
         )
 
 

@@ -5,7 +5,7 @@ import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from hardwon.errors import FormatError, Invalid, Missing
 from hardwon.notes.note import Note
@@ -25,12 +25,32 @@ FROM docs d LEFT JOIN ranks ON note = note_id WHERE d.id IN (SELECT value FROM j
 """
 
 
-class Listing(NamedTuple):
+class Listing:
     """The index as a run may see it. Each line has the rows of the notes that it names."""
 
-    lines: Sequence[tuple[str, Sequence[int]]] = ()
-    intact: bool = True
-    problems: Sequence[str] = ()
+    def __init__(
+        self,
+        lines: Sequence[tuple[str, Sequence[int]]] = (),
+        intact: bool = True,
+        problems: Sequence[str] = (),
+    ) -> None:
+        self.lines = lines
+        self.intact = intact
+        self.problems = problems
+
+    @cached_property
+    def positions(self) -> dict[int, int]:
+        """The line on which each note is first named, in index order."""
+        found: dict[int, int] = {}
+        for at, (_, rows) in enumerate(self.lines):
+            for row in rows:
+                found.setdefault(row, at)
+        return found
+
+    @cached_property
+    def bare(self) -> list[int]:
+        """The lines that name no note."""
+        return [at for at, (_, rows) in enumerate(self.lines) if not rows]
 
 
 def checksum(text: str) -> int:
