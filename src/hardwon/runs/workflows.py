@@ -19,12 +19,11 @@ from hardwon.store.record import Event
 from hardwon.store.view import View
 from hardwon.workflows.canonical import stamp
 from hardwon.workflows.document import load_workflow
-from hardwon.workflows.engine.threads import invoke
 from hardwon.workflows.ports import Ports, Tool, ToolFailed
 from hardwon.workflows.records import Record, Records
 from hardwon.workflows.standing.uses import OUTCOME_OF, Receipt, collect_uses
-from hardwon.workflows.tool import WorkflowTool
 from hardwon.workflows.trial import Use, render_uses
+from hardwon.workflows.workbench import Workbench
 
 MAX_SAVED = 8
 _COPIED = "It repeats text that the run read from outside."
@@ -56,6 +55,7 @@ def own_records(folder: RunFolder, pin: Pin, view: View) -> Records:
 
 def watched(ports: Ports, saw: Callable[[str], object]) -> Ports:
     """The same ports, with all that their tools say passed to `saw` as it comes."""
+    from hardwon.workflows.engine.threads import invoke  # a proposal need not load asyncio
 
     def watch(name: str) -> Tool:
         tool = ports.tool(name)
@@ -99,7 +99,7 @@ def collect(
         else:
             files |= _files(pin.run, record)
     served = list({attempt[0]: Receipt(*attempt) for attempt in journal.served}.values())
-    receipts = WorkflowTool(folder.workflows, Ports()).receipts()
+    receipts = Workbench(folder.workflows).receipts()
     collected = collect_uses(receipts, stores[-1].digests(), served)
     for skipped in collected.skipped:
         if skipped.reason != "unsaved":

@@ -2,13 +2,12 @@
 
 import json
 import threading
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from hardwon.errors import FormatError, HardwonError, Invalid, Missing
-from hardwon.files import locked, refuse_links, write_file
+from hardwon.errors import HardwonError, Invalid, Missing
+from hardwon.files import locked, write_file
 from hardwon.notes.layout import is_skill_name
 from hardwon.workflows import toolspec
 from hardwon.workflows.canonical import compact, stamp
@@ -25,6 +24,7 @@ from hardwon.workflows.rehearsal import dry_run
 from hardwon.workflows.servable import check_servable, unmet_input, unmet_needs
 from hardwon.workflows.standing.uses import Receipt
 from hardwon.workflows.values import plain, plain_input, weigh
+from hardwon.workflows.workbench import Json, Workbench
 
 MAX_NODES = 200
 MAX_CONCURRENCY = 8
@@ -40,8 +40,6 @@ ARGUMENTS = {
     "load": ("name", "digest", "input"),
     "list": (),
 }
-
-Json = dict[str, Any]
 
 
 class WorkflowTool:
@@ -66,7 +64,8 @@ class WorkflowTool:
         limits: Limits = DEFAULT_LIMITS,
         cancel: threading.Event | None = None,
     ) -> None:
-        self.folder = Path(folder).resolve()
+        self._bench = Workbench(folder)
+        self.folder = self._bench.folder
         self.ports = ports
         self.check = check
         self.records = records or Records.in_folder(self.folder)
@@ -84,14 +83,8 @@ class WorkflowTool:
         return answer
 
     def receipts(self) -> list[Receipt]:
-        """Each run by its last try, finished or not, as `collect_uses` takes them."""
-        names = self._read("draft.json").get("names", {})
-        runs = {p.stem: self._read(f"runs/{p.name}") for p in self.folder.glob("runs/*.json")}
-        found = [
-            Receipt(key, run["digest"], run["status"], run["at"], names.get(run["digest"]))
-            for key, run in runs.items()
-        ]
-        return sorted(found, key=lambda receipt: receipt.at)
+        """Each run by its last try, finished or not."""
+        return self._bench.receipts()
 
     def _describe(self) -> Json:
         ports = self.ports
@@ -115,14 +108,14 @@ class WorkflowTool:
         if workflow is None:
             return self._preview(*self._draft(input))
         # After a refusal, `run` and `save` must not act on the draft before it.
-        with self._editing() as state:
+        with self._bench.editing() as state:
             state.pop("workflow", None)
         draft = load_workflow(workflow)
         self._guard(draft)
         return self._adopt(draft, input)
 
     def _load(self, name: str = "", digest: str | None = None, input: Json | None = None) -> Json:
-        with self._editing() as state:
+        with self._bench.editing() as state:
             state.pop("workflow", None)
         record = self.records.load(name, digest)
         answer = self._adopt(record.workflow, input)
@@ -153,22 +146,22 @@ class WorkflowTool:
         if problems := check_servable(draft, input, self.ports):
             raise WorkflowFailed("not_runnable", " ".join(["Nothing was run.", *problems]))
         key = job_key(draft.digest, input)
-        with locked(self._path(f"runs/{key}.lock"), self.limits.seconds):
-            run = self._read(f"runs/{key}.json")
+        with locked(self._bench.path(f"runs/{key}.lock"), self.limits.seconds):
+            run = self._bench.read(f"runs/{key}.json")
             rejoined = bool(run) and not again
             if not (rejoined and run["status"] in ("complete", "escalated")):
                 tries = run.get("tries", 0) + (not rejoined)
                 run = {"digest": draft.digest, "tries": tries, "status": "running", "at": stamp()}
-                self._write(f"runs/{key}.json", run)
+                self._bench.write(f"runs/{key}.json", run)
                 run |= self._try(draft, input, f"runs/{key}.{tries}") | {"at": stamp()}
-                self._write(f"runs/{key}.json", run)
+                self._bench.write(f"runs/{key}.json", run)
         progress = {"steps": run["steps"], "rejoined": rejoined}
         return {"run": key[:16], "outcome": run["outcome"], "progress": progress}
 
     def _try(self, draft: Workflow, input: Any, stem: str) -> Json:
         outcome: Json
         try:
-            with FileJournal(self._path(f"{stem}.jsonl")) as journal:
+            with FileJournal(self._bench.path(f"{stem}.jsonl")) as journal:
                 end = run_workflow(
                     draft,
                     input,
@@ -188,7 +181,7 @@ class WorkflowTool:
         else:
             outcome["output"] = end.output
         if len(text := compact(outcome)) > MAX_SHOWN:
-            write_file(file := self._path(f"{stem}.out"), text.encode(), mode=0o600)
+            write_file(file := self._bench.path(f"{stem}.out"), text.encode(), mode=0o600)
             outcome = {"status": end.status, "start": text[:2000], "wholeOutcomeIn": str(file)}
         return {"status": end.status, "outcome": outcome, "steps": end.steps}
 
@@ -201,7 +194,7 @@ class WorkflowTool:
     def _adopt(self, draft: Workflow, input: Json | None) -> Json:
         if problems := _beyond_limits(draft):
             raise WorkflowInvalid(problems)
-        with self._editing() as state:
+        with self._bench.editing() as state:
             state.update(workflow=draft.document, input=input)
         return self._preview(draft, input)
 
@@ -212,7 +205,7 @@ class WorkflowTool:
         return {"preview": preview, "workflow": draft.document, "input": input}
 
     def _draft(self, input: Json | None) -> tuple[Workflow, Json | None]:
-        with self._editing() as state:
+        with self._bench.editing() as state:
             if "workflow" not in state:
                 raise Missing("There is no draft. Call inspect with a workflow, or load one.")
             if input is not None:
@@ -220,33 +213,8 @@ class WorkflowTool:
         return load_workflow(state["workflow"]), state["input"]
 
     def _name(self, digest: str, name: str) -> None:
-        with self._editing() as state:
+        with self._bench.editing() as state:
             state["names"] = state.get("names", {}) | {digest: name}
-
-    @contextmanager
-    def _editing(self) -> Iterator[Json]:
-        with locked(self._path("draft.lock")):
-            before = self._read("draft.json")
-            yield (state := dict(before))
-            if json.dumps(state) != json.dumps(before):  # True == 1, so compare as text
-                self._write("draft.json", state)
-
-    def _path(self, name: str) -> Path:
-        refuse_links(self.folder, name)
-        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-        return self.folder / name
-
-    def _read(self, name: str) -> Json:
-        refuse_links(self.folder, name)
-        try:
-            return dict(json.loads((self.folder / name).read_bytes()))
-        except FileNotFoundError:
-            return {}
-        except (ValueError, TypeError):
-            raise FormatError(f"{self.folder / name} is damaged. Delete it.") from None
-
-    def _write(self, name: str, value: Json) -> None:
-        write_file(self._path(name), json.dumps(value).encode(), mode=0o600)
 
 
 def _arguments(arguments: Mapping[str, Any]) -> Json:
