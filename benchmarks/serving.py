@@ -2,13 +2,13 @@
 
 The workflow has four steps, and its tool, judge and model answer at once.
 
+A job's input has 2 KB, or in the last row 1,000 records with an id each as well.
+
 Run: python benchmarks/serving.py [NOTES ...]
 """
 
 import json
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -17,6 +17,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import corpus
+from workflow_steps import heading, process_cost, row
 
 import hardwon
 from hardwon.harnesses.base import Request
@@ -26,6 +27,14 @@ from hardwon.workflows.ports import Ports
 
 BUDGET_MS = 30
 JOBS = 100
+COLUMNS = {
+    "seed": "Seed",
+    "serve": "Serve",
+    "answer": "To the answer",
+    "propose": "Propose",
+    "curate": "Curate",
+    "all": "All",
+}
 TASK = "Triage this issue."
 ROW = {"type": "object", "required": ["label"], "properties": {"label": {"type": "string"}}}
 ASKED = {"properties": {"urgent": {"type": "boolean", "description": "Is it urgent?"}}}
@@ -44,8 +53,10 @@ PORTS = Ports(
 )
 
 
-def issue(number):
-    return {"id": 70_001 + number, "title": f"Crash {number}", "body": "word " * 400}
+def issue(number, records=0):
+    linked = [{"id": 100_000 + n, "title": "An earlier crash"} for n in range(records)]
+    more = {"linked": linked} if records else {}
+    return {"id": 70_001 + number, "title": f"Crash {number}", "body": "word " * 400, **more}
 
 
 def proven_store(folder, notes, nodes, output):
@@ -75,7 +86,7 @@ def proven_store(folder, notes, nodes, output):
     return store
 
 
-def warm(folder, notes):
+def warm(folder, notes, records=0):
     store = proven_store(folder, notes, FOUR_STEPS, "verdict")
     (work := folder / "work").mkdir()
     wall, cpu = defaultdict(list), defaultdict(list)
@@ -90,7 +101,7 @@ def warm(folder, notes):
     for number in range(JOBS):
         request = Request(TASK, work)
         job = steps.Job(
-            f"job-{number}", get_harness("pi"), request, input=issue(number), ports=PORTS
+            f"job-{number}", get_harness("pi"), request, input=issue(number, records), ports=PORTS
         )
         with timed("all"):
             with timed("answer"):
@@ -103,11 +114,8 @@ def warm(folder, notes):
             with timed("curate"):
                 steps.curate(job, store)
     assert store.workflows()[0].served == {"frozen": JOBS}
-    print(f"{notes:,} notes, median of {JOBS} jobs in ms: CPU (wall)")
-    for name in ("seed", "serve", "answer", "propose", "curate", "all"):
-        print(
-            f"  {name:<8}{statistics.median(cpu[name]):6.1f} ({statistics.median(wall[name]):.1f})"
-        )
+    cells = (f"{statistics.median(wall[n]):.1f} / {statistics.median(cpu[n]):.1f}" for n in COLUMNS)
+    row(f"{notes:,}" + f", with {records:,} records in the input" * bool(records), *cells)
     return statistics.median(cpu["all"])
 
 
@@ -115,22 +123,18 @@ def cold(folder):
     """The whole command, with Python's start and its imports, for a workflow of one call."""
     store = proven_store(folder, 100, FOUR_STEPS[:1], "row")
     (folder / "tracker.py").write_text("def similar(title):\n    return {'label': 'bug'}\n")
-    command = [sys.executable, "-m", "hardwon", "run", "--harness", "pi", "--tools", "py:tracker"]
-    command += ["--store", store.path, "--input", json.dumps(issue(1)), TASK]
-    env = {"HOME": str(folder), "PATH": os.defpath, "CI": "1"}
-    times = []
-    for _ in range(6):
-        before = sum(os.times()[2:4])
-        subprocess.run(command, cwd=folder, env=env, check=True, capture_output=True)
-        times.append((sum(os.times()[2:4]) - before) * 1000)
-    assert store.workflows()[0].served == {"frozen": len(times)}
-    print(f"hardwon run as a new process: {statistics.median(times):.0f} ms of CPU")
+    arguments = ["run", "--harness", "pi", "--tools", "py:tracker", "--input", json.dumps(issue(1))]
+    cost = process_cost(folder, *arguments, TASK, repeats=7)
+    assert store.workflows()[0].served == {"frozen": 7}
+    print(f"\n`hardwon run` as a new process, in ms of CPU (peak MB): {cost}")
 
 
 def main():
     with tempfile.TemporaryDirectory() as scratch:
         sizes = [int(size) for size in sys.argv[1:]] or [100, 1000]
+        heading("Notes in the store (elapsed / CPU, ms)", *COLUMNS.values())
         slowest = max(warm(Path(scratch, str(size)), size) for size in sizes)
+        warm(Path(scratch, "large"), 100, 1000)
         cold(Path(scratch, "cold"))
     sys.exit(f"Over the budget of {BUDGET_MS} ms." if slowest > BUDGET_MS else 0)
 
