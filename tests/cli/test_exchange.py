@@ -4,9 +4,11 @@ import subprocess
 import pytest
 from click.testing import CliRunner
 
+from hardwon import Store
 from hardwon.cli.main import cli
 from tests.support.folders import AWS_KEY, learning, read, write
 from tests.support.needs import shared
+from tests.support.stores import SECRET, commit
 
 FOLDER = {"MEMORY.md": b"# Mine\r\n- [A](a.md)\r\n", "a.md": b"Tests need Redis.\r\n"}
 
@@ -41,6 +43,18 @@ def test_real_folders_import_and_export_unchanged(hardwon, tmp_path, name):
     hardwon("export", "out")
     assert read(tmp_path / "out") == read(folder)
     hardwon("audit", folder)
+
+
+def test_a_secret_that_was_committed_with_plain_git_is_not_exported(hardwon, tmp_path, monkeypatch):
+    hardwon("import", write(tmp_path / "in", FOLDER))
+    monkeypatch.setenv("DB_PASSWORD", SECRET)
+    (tmp_path / "store/link.md").symlink_to("a.md")
+    commit(Store.open(tmp_path / "store"), {"leak.md": f"Log in with {SECRET}.\n"})
+    result = hardwon("export", "out", exits=1)
+    assert read(tmp_path / "out") == read(tmp_path / "in")
+    assert "Left out leak.md: Line 1: The text holds the value of DB_PASSWORD." in result.stderr
+    assert "Left out link.md" in result.stderr
+    assert SECRET not in result.output
 
 
 def test_a_second_import_leaves_later_changes_alone(hardwon, tmp_path):

@@ -49,7 +49,7 @@ def test_a_folder_goes_in_and_out_byte_for_byte(plan):
     files = FOLDER | workflow()
     first = plan(files)
     assert first == ("claude", files, sorted(files), [], [])
-    assert export_files(NEW_STORE | first.files, {}, {}) == (files, [])
+    assert export_files(NEW_STORE | first.files, Guard(), {}, {}) == (files, [])
     assert plan(files, NEW_STORE | first.files) == ("claude", {}, [], sorted(files), [])
 
 
@@ -184,7 +184,7 @@ def test_learnings_go_in_as_notes_and_out_as_they_came(plan):
         ("rarely-used-aaaaaaaa.md",),
     ]
     store = NEW_STORE | first.files
-    assert export_files(store, {}, {}, "pi-agent-learn") == (files, [])
+    assert export_files(store, Guard(), {}, {}, "pi-agent-learn") == (files, [])
     store["often-used-bbbbbbbb.md"] = set_fields(
         store["often-used-bbbbbbbb.md"], {"status": "retired"}
     )

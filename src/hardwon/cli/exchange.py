@@ -11,6 +11,7 @@ from hardwon.cli.common import (
     json_option,
     open_store,
     print_json,
+    print_left_out,
     ready_search,
     refuse_inside_run,
     say,
@@ -23,7 +24,6 @@ from hardwon.progress import doing
 
 if TYPE_CHECKING:
     from hardwon.exchange.audit import Audit
-    from hardwon.exchange.folder import LeftOut
 
 _FORMAT = click.Choice(FORMATS, case_sensitive=False)
 _SOURCE = click.Path(exists=True, file_okay=False, path_type=Path)
@@ -48,7 +48,7 @@ def import_(
     store = open_store(create=True, secret_names=secret_names)
     with doing("Importing"):
         plan = store.import_folder(folder, format)
-    _name_left_out(plan.left_out)
+    print_left_out(plan.left_out)
     if as_json:
         print_json({key: value for key, value in plan._asdict().items() if key != "files"})
     else:
@@ -69,14 +69,24 @@ def import_(
 @json_option
 @store_option
 def export(folder: Path, format: str, overwrite: bool, as_json: bool) -> None:
-    """Write the notes and workflows to a folder. Nothing in it is deleted."""
+    """Write the notes and workflows to a folder. Nothing in it is deleted.
+
+    Each file is guarded, and those left out are named. Exits 1 if the guard kept one back.
+    """
     with doing("Exporting"):
-        files, left_out = open_store().export(folder, format, overwrite=overwrite)
-    _name_left_out(left_out)
+        files, left_out = done = open_store().export(folder, format, overwrite=overwrite)
+    print_left_out(left_out)
     if as_json:
         print_json({"format": format, "exported": sorted(files), "left_out": left_out})
     else:
         say(f"Exported {counted(len(files), 'file')} to {folder}; {len(left_out)} left out.")
+    if not done.ok:
+        say(
+            "The guard kept files back. Mend them in the store, or take a secret out of it with "
+            "'hardwon purge --value', and export again.",
+            err=True,
+        )
+        click.get_current_context().exit(1)
 
 
 @click.command()
@@ -131,8 +141,3 @@ def _print_findings(audit: "Audit") -> None:
         level, colour = ("serious", "red") if found.serious else ("warning", "yellow")
         place = f"{audit.folder / found.path}:{found.line}"
         say(one_line(f"{place}: {level}: {found.message} ({found.kind})"), fg=colour)
-
-
-def _name_left_out(left_out: "Sequence[LeftOut]") -> None:
-    for path, reason, message in left_out:
-        say(one_line(f"Left out {path}: {message} ({reason})"), err=True)

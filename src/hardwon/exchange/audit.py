@@ -6,11 +6,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hardwon.errors import FormatError, Invalid
+from hardwon.errors import FormatError
 from hardwon.exchange.findings import Finding
 from hardwon.exchange.folder import Folder
 from hardwon.exchange.formats import CLAUDE, detect_format, index_path
 from hardwon.exchange.meaning import Passage, duplicates, judged, passages
+from hardwon.exchange.screening import screen
 from hardwon.guard.guard import Guard
 from hardwon.judges.questions import Judge
 from hardwon.judges.resolve import resolve_judge
@@ -44,7 +45,8 @@ def audit_folder(folder: Path | str, *, judge: Any = None, guard: Guard | None =
     notes: dict[str, Note] = {}
     lines: dict[int, IndexLine] = {}
     for path, data in files.items():
-        findings += _guarded(path, data, guard)
+        for refusal in screen(path, data, guard):
+            findings.append(Finding(path, refusal.line or 1, refusal.reason, refusal.message))
         try:
             if path == index:
                 lines = numbered_index(data)
@@ -60,21 +62,6 @@ def audit_folder(folder: Path | str, *, judge: Any = None, guard: Guard | None =
     # A file's name can hold a secret too, and messages name other files.
     safe = {f._replace(path=guard.scrub(f.path), message=guard.scrub(f.message)) for f in findings}
     return Audit(source.root, len(notes), sorted(safe, key=lambda f: (not f.serious, f)))
-
-
-def _guarded(path: str, data: bytes, guard: Guard) -> Iterator[Finding]:
-    # Whatever else is wrong with a file, a key in it is still found.
-    text = data.decode(errors="replace")
-    is_text = "\0" not in text
-    for refusal in guard.check_text(path):
-        if refusal.reason == "invalid":
-            raise Invalid(refusal.message)
-        yield Finding(path, 1, refusal.reason, refusal.message.replace("The text", "Its name"))
-    for refusal in guard.check_text(text.replace("\0", ""), path):
-        if is_text or refusal.reason != "invisible_unicode":
-            yield Finding(path, refusal.line or 1, refusal.reason, refusal.message)
-    if not is_text and path.lower().endswith(".md"):
-        yield Finding(path, 1, "unchecked", "Only partly checked, since it is not UTF-8 text.")
 
 
 def _past_limit(index: str, lines: dict[int, IndexLine]) -> Iterator[Finding]:

@@ -1,21 +1,21 @@
 """A store's files as a folder in either format. Nothing is written here."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from hardwon.errors import FormatError
+from hardwon.exchange.findings import SERIOUS
 from hardwon.exchange.folder import LeftOut
 from hardwon.exchange.formats import CLAUDE, check_format
-from hardwon.notes.index import parse_index
-from hardwon.notes.layout import (
-    CAPS,
-    INDEX,
-    is_note_path,
-    is_safe_path,
-    learning_path,
-)
+from hardwon.exchange.screening import refused, screen
+from hardwon.guard.guard import Guard
+from hardwon.notes.index import numbered_index, parse_index
+from hardwon.notes.layout import CAPS, INDEX, is_note_path, is_safe_path, learning_path
 from hardwon.notes.learning import as_imported, learning_id_of, note_to_learning
+from hardwon.notes.lines import read_lines
 from hardwon.notes.note import Note, parse_note
+from hardwon.progress import counted
 
 _OWN = (".hardwon/", ".gitattributes", ".gitignore", "inbox/", "uses/")
 
@@ -24,66 +24,118 @@ class Export(NamedTuple):
     files: dict[str, bytes]
     left_out: list[LeftOut]
 
+    @property
+    def ok(self) -> bool:
+        """False if the guard kept a file back."""
+        return not any(item.reason in SERIOUS for item in self.left_out)
+
 
 def export_files(
-    files: Mapping[str, bytes],
+    files: Mapping[str, bytes | None],
+    guard: Guard,
     uses: Mapping[str, int],
     runs: Mapping[str, Sequence[str]],
     format: str = CLAUDE,
 ) -> Export:
-    """`uses` and `runs`, by note id, are what history adds to the counts in the files."""
+    """None is a link or a submodule. `uses` and `runs`, by note id, are what history adds."""
     check_format(format)
-    export = Export({}, [])
-    notes = []
-    for path in sorted(path for path in files if not path.startswith(_OWN)):
-        data = files[path]
-        try:
-            if not is_safe_path(path):
-                raise FormatError("Its path is not safe to write. Rename it in the store.")
-            if format == CLAUDE or not (path == INDEX or is_note_path(path)):
-                export.files[path] = data
-            elif path != INDEX:
-                notes.append(parse_note(path, data))
-            elif any(_is_prose(line.text) and not line.links for line in parse_index(data)):
+    exporter = _Exporter(guard)
+    paths = sorted(path for path in files if not path.startswith(_OWN))
+    for path in counted(paths, "Checking notes"):
+        exporter.add(path, files[path])
+    if format == CLAUDE:
+        exporter.add_index()
+    else:
+        exporter.make_learnings(uses, runs)
+    # A file's name can hold a secret too, and messages name files.
+    left_out = (
+        LeftOut(guard.scrub(path), reason, guard.scrub(message))
+        for path, reason, message in exporter.left_out
+    )
+    return Export(exporter.files, sorted(left_out))
+
+
+class _Exporter:
+    def __init__(self, guard: Guard) -> None:
+        self.files: dict[str, bytes] = {}
+        self.left_out: list[LeftOut] = []
+        self._guard = guard
+        self._index = b""
+
+    def add(self, path: str, data: bytes | None) -> None:
+        if data is None:
+            self._leave(path, "symlink", "It is a symbolic link or a submodule.")
+        elif not is_safe_path(path):
+            self._leave(path, "format", "Its path is not safe to write. Rename it in the store.")
+        elif path == INDEX:
+            self._index = data
+        elif self._passes(path, data):
+            self.files[path] = data
+
+    def add_index(self) -> None:
+        """A note's line quotes it, perhaps cut off where the guard no longer knows a secret."""
+        index = _without(self._index, {item.path for item in self.left_out})
+        if any(screen(INDEX, index, self._guard)):
+            # The reasons give the lines as they are in the store.
+            self._passes(INDEX, self._index)
+        elif index:
+            self.files[INDEX] = index
+
+    def make_learnings(self, uses: Mapping[str, int], runs: Mapping[str, Sequence[str]]) -> None:
+        sources = {path: self.files.pop(path) for path in [*filter(is_note_path, self.files)]}
+        notes = []
+        for path, source in sources.items():
+            with self._or_left_out(path):
+                notes.append(parse_note(path, source))
+        ids = {name: learning_id_of(n) for n in notes for name in (n.slug, n.path, n.id)}
+        for note in notes:
+            with self._or_left_out(note.path):
+                source, id = sources[note.path], note.id
+                data = note_to_learning(
+                    note, source, uses=uses.get(id, 0), runs=runs.get(id, ()), ids=ids
+                )
+                self._add_learning(note, source, data)
+        with self._or_left_out(INDEX):
+            if any(_is_prose(line.text) and not line.links for line in parse_index(self._index)):
                 raise FormatError("This format has no index. Make notes of the prose in it.")
+
+    def _add_learning(self, note: Note, source: bytes, data: bytes) -> None:
+        if (path := learning_path(learning_id_of(note))) in self.files:
+            self._leave(note.path, "clash", "Another note has the same id. Give this one its own.")
+        elif len(data) > CAPS.learning and as_imported(source) is None:
+            message = f"This format's readers skip a file over {CAPS.learning:,} bytes. Split it."
+            self._leave(note.path, "too_large", message)
+        elif self._passes(note.path, data):  # It has gained the names of runs.
+            self.files[path] = data
+
+    def _passes(self, path: str, data: bytes) -> bool:
+        if refusals := list(screen(path, data, self._guard)):
+            self.left_out.append(refused(path, refusals))
+        return not refusals
+
+    def _leave(self, path: str, reason: str, message: str) -> None:
+        self.left_out.append(LeftOut(path, reason, message))
+
+    @contextmanager
+    def _or_left_out(self, path: str) -> Iterator[None]:
+        try:
+            yield
         except FormatError as error:
-            export.left_out.append(LeftOut(path, error.code, str(error)))
-    if export.files.get(INDEX) == b"":
-        del export.files[INDEX]
-    _add_learnings(export, notes, files, uses, runs)
-    return export._replace(left_out=sorted(export.left_out))
+            self._leave(path, error.code, str(error))
+
+
+def _without(index: bytes, paths: Collection[str]) -> bytes:
+    """An index less the lines that link only to these paths. A comment's end on one stays."""
+    with suppress(FormatError):
+        file = read_lines(index, INDEX)
+        lines = file.lines.copy()
+        for at, line in numbered_index(index).items() if paths else ():
+            if line.links and all(path in paths for path in line.links):
+                rest = lines[at].replace(line.text, "")
+                lines[at] = rest if rest.strip() else ""
+        return file.join(filter(None, lines)) if lines != file.lines else index
+    return index
 
 
 def _is_prose(text: str) -> bool:
     return bool(text.strip()) and not text.startswith("#")
-
-
-def _add_learnings(
-    export: Export,
-    notes: list[Note],
-    files: Mapping[str, bytes],
-    uses: Mapping[str, int],
-    runs: Mapping[str, Sequence[str]],
-) -> None:
-    ids = {name: learning_id_of(note) for note in notes for name in (note.slug, note.path, note.id)}
-    for note in notes:
-        path = learning_path(learning_id_of(note))
-        try:
-            data = note_to_learning(
-                note,
-                files[note.path],
-                uses=uses.get(note.id, 0),
-                runs=runs.get(note.id, ()),
-                ids=ids,
-            )
-        except FormatError as error:
-            export.left_out.append(LeftOut(note.path, error.code, str(error)))
-            continue
-        if path in export.files:
-            message = "Another note has the same id. Give this one its own."
-            export.left_out.append(LeftOut(note.path, "clash", message))
-        elif len(data) > CAPS.learning and as_imported(files[note.path]) is None:
-            message = f"This format's readers skip a file over {CAPS.learning:,} bytes. Split it."
-            export.left_out.append(LeftOut(note.path, "too_large", message))
-        else:
-            export.files[path] = data

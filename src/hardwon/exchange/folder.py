@@ -122,8 +122,9 @@ def write_folder(folder: Path, files: Mapping[str, bytes], overwrite: bool = Fal
         )
     written = [path for path in files if not same[path]]
     folder.mkdir(parents=True, exist_ok=True)
+    for parent in {path.rpartition("/")[0] for path in written}:
+        (folder / parent).mkdir(parents=True, exist_ok=True)
     for path in written:
-        (folder / path).parent.mkdir(parents=True, exist_ok=True)
         # The store holds the durable copy; a flush per file would take seconds.
         write_file(folder / path, files[path], durable=False)
     return written

@@ -17,6 +17,7 @@ from hardwon.exchange.formats import (
     is_learning_path,
 )
 from hardwon.exchange.joining import is_same_learning, is_same_note, join_index
+from hardwon.exchange.screening import refused
 from hardwon.exchange.workflows import by_workflow, check_workflow, workflow_of
 from hardwon.guard.guard import Guard
 from hardwon.notes.index import append_lines, index_line
@@ -70,7 +71,7 @@ def plan_import(
         planner.add_notes(notes, index)
     else:
         planner.add_learnings(notes)
-    stored = by_workflow(existing)
+    stored = by_workflow(planner.stored)
     for name, paths in by_workflow(source.paths).items():
         planner.add_workflow(name, paths, stored.get(name, []))
     # A file's name can hold a secret too.
@@ -95,7 +96,9 @@ class _Planner:
         self._source = source
         self._existing = existing
         self._guard = guard
-        self._taken = {_folded(path): path for path in existing}
+        # Each pass over a commit's files reads all its trees.
+        self.stored = [*iter(existing)]
+        self._taken = {_folded(path): path for path in self.stored}
         self._folders = {parent for path in self._taken for parent in _parents(path)}
         self.files: dict[str, bytes] = {}
         self.imported: list[str] = []
@@ -109,10 +112,8 @@ class _Planner:
         return data if data is not None and self._passes(path, {path: data}) else None
 
     def _passes(self, path: str, files: Mapping[str, bytes]) -> bool:
-        refusals = self._guard.check_files("person", files)
-        if refusals:
-            told = (f"Line {r.line}: {r.message}" if r.line else r.message for r in refusals[:3])
-            self.leave(path, refusals[0].reason, " ".join(told))
+        if refusals := self._guard.check_files("person", files):
+            self._source.left_out.append(refused(path, refusals))
         return not refusals
 
     def _is_free(self, path: str) -> bool:
@@ -155,20 +156,21 @@ class _Planner:
         data = self._read(path)
         if data is None:
             return self._is_free(path)
-        parse_note(path, data)
+        note = parse_note(path, data)
         if self._is_free(path):
             self._add(path, path, data)
             return True
         there = self._taken.get(_folded(path), "")
-        if there in self._existing and is_same_note(self._existing[there], data):
+        if (ours := self._existing.get(there)) is not None and is_same_note(ours, data):
             self.unchanged.append(path)
-            return there == path and parse_note(path, self._existing[path]).status == "active"
+            status = note.status if ours == data else parse_note(path, ours).status
+            return there == path and status == "active"
         self.leave(path, "clash", _CLASH)
         return False
 
     def add_learnings(self, paths: list[str]) -> None:
         known = {learning_id_of(note): note for note in self._stored_notes()}
-        room = ROOT_NOTES - sum("/" not in path and is_note_path(path) for path in self._existing)
+        room = ROOT_NOTES - sum("/" not in path and is_note_path(path) for path in self.stored)
         listed = []
         for path, data, note in self._learnings(paths):
             if note.id in known:
@@ -189,7 +191,7 @@ class _Planner:
             self.files[INDEX] = append_lines(self._existing.get(INDEX, b""), listed)
 
     def _stored_notes(self) -> Iterable[Note]:
-        for path in filter(is_note_path, self._existing):
+        for path in filter(is_note_path, self.stored):
             with suppress(FormatError):
                 yield parse_note(path, self._existing[path])
 

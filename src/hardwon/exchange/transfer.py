@@ -1,5 +1,6 @@
 """Import into a store, and export from one."""
 
+import os
 from pathlib import Path
 
 from hardwon.curation.draft import Draft
@@ -7,6 +8,7 @@ from hardwon.errors import Invalid
 from hardwon.exchange.exports import Export, export_files
 from hardwon.exchange.folder import write_folder
 from hardwon.exchange.imports import ImportPlan, plan_import
+from hardwon.guard.guard import Guard
 from hardwon.store.repository import Repository
 
 
@@ -18,7 +20,10 @@ def import_folder(draft: Draft, folder: Path, format: str | None) -> ImportPlan:
     return plan
 
 
-def export_folder(repo: Repository, folder: Path, format: str, *, overwrite: bool) -> Export:
+def export_folder(
+    repo: Repository, folder: Path, format: str, *, overwrite: bool, guard: Guard | None = None
+) -> Export:
+    """The default guard knows this process's secrets."""
     if folder.resolve().is_relative_to(repo.root.resolve()):
         raise Invalid("That folder is inside the store. Export to another one.")
     view = repo.view()
@@ -28,6 +33,10 @@ def export_folder(repo: Repository, folder: Path, format: str, *, overwrite: boo
         "SELECT subject, run FROM events WHERE verb = 'relearned' ORDER BY n"
     ):
         runs.setdefault(note, []).append(run)
-    export = export_files(repo.objects.files(view.sha), uses, runs, format)
+    files = {
+        path: repo.objects.blob(entry.blob) if entry and entry.is_file else None
+        for path, _, entry in repo.objects.diff(None, view.sha)
+    }
+    export = export_files(files, guard or Guard(environ=os.environ), uses, runs, format)
     write_folder(folder, export.files, overwrite=overwrite)
     return export
