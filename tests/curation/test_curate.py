@@ -1,6 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from pygit2.enums import ObjectType
 
 import hardwon
 from hardwon.notes.candidate import Candidate
@@ -210,6 +211,20 @@ def test_a_model_is_not_paid_twice_for_a_run_that_had_to_wait(store):
     assert len(judge.calls) == 1
 
 
+def test_a_later_run_does_not_clear_the_answers_of_one_that_waits(store):
+    store.add("Use port 80.", slug="port")
+    propose(store, "a", "Use port 81.")
+    propose(store, "b", "Other.")
+    (store.path / "port.md").write_text("Dirty.")
+    judge = Judge({("supersedes", "81", "80"): 1})
+    judge.stable = True
+    report = store.curate(judge)
+    assert ([each.run for each in report.pending], len(report.runs)) == (["a"], 1)
+    git(store, "checkout", "port.md")
+    assert store.curate(judge).runs[0].superseded
+    assert {question.existing for question in judge.calls[-1]} == {"Other."}
+
+
 def test_the_second_guard_uses_the_secrets_of_now(store):
     propose(store, "r", f"Use {SECRET}.", "Fine.")
     judge = Judge()
@@ -245,6 +260,23 @@ def test_a_forged_branch_is_refused_unjudged(store, files, trailers, reason):
     assert (reason in [item.reason for item in report.refused], judge.calls) == (True, [])
     assert git(store, "diff", "main^", "main") == ""
     assert "Accepted" not in git(store, "log", "-1")
+
+
+@pytest.mark.parametrize("shape", ["malformed", "deep"])
+def test_a_branch_with_an_unreadable_tree_stops_no_other_run(store, shape):
+    objects = store.repo.objects
+    tree = objects.put(ObjectType.TREE, b"100644 a\0" + bytes(20 if shape == "deep" else 7))
+    for _ in range(2000 * (shape == "deep")):
+        tree = objects.hasty().put(ObjectType.TREE, b"40000 a\0" + bytes.fromhex(tree))
+    forged = git(store, "commit-tree", tree, "-p", "main", "-m", "Forged\n\nRun-Id: r")
+    git(store, "update-ref", "refs/heads/runs/r", forged)
+    propose(store, "s", "Fine.")
+    report = store.curate(Judge())
+    assert texts(store) == ["Fine."]
+    if shape == "deep":
+        assert fate(report.runs[0]) == ("refused", "bad_branch")
+    else:
+        assert "malformed" in report.pending[0].message
 
 
 def test_the_store_may_only_tighten_thresholds(store):

@@ -1,3 +1,4 @@
+import os
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
@@ -327,3 +328,25 @@ def test_a_worker_s_evidence_reaches_every_clone(clone, remote, tmp_path):
     [report] = curator.curate(Judge()).runs
     laptop.sync()
     assert "Seen in a log." in str(laptop.blame(report.accepted[0].slug))
+
+
+def test_a_run_is_proposed_while_a_push_waits_for_the_remote(clone, remote, tmp_path):
+    store = clone("a")
+    arrived, answer = tmp_path / "arrived", tmp_path / "answer"
+    os.mkfifo(arrived)
+    os.mkfifo(answer)
+    hook = remote / "hooks" / "pre-receive"
+    hook.parent.mkdir(exist_ok=True)
+    hook.write_text(f"#!/bin/sh\nrm $0\necho > '{arrived}'\ncat '{answer}'\n")
+    hook.chmod(0o755)
+    run = store.start_run("r")
+    run.learn("fact", "Meanwhile.")
+    with ThreadPoolExecutor(1) as pool:
+        adding = pool.submit(store.add, "Pushed.")
+        arrived.read_text()
+        assert run.propose().status == "proposed"
+        assert not adding.done()
+        answer.write_text("")
+    store.curate(Judge())
+    assert texts(store) == texts(clone("b")) == ["Meanwhile.", "Pushed."]
+    assert_sound(store)

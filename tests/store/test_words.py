@@ -1,8 +1,10 @@
+import sqlite3
 import unicodedata
+from contextlib import closing
 
 import pytest
 
-from hardwon.store.words import split
+from hardwon.store.words import SCHEMA, SIZE_BITS, Entries, index, split, stems
 
 
 @pytest.mark.parametrize(
@@ -26,3 +28,35 @@ def test_split(text, expected):
 @pytest.mark.parametrize("text", ["Việt Nam", "데이터 백업", "ガイド"])
 def test_decomposed_text_splits_like_composed(text):
     assert split(unicodedata.normalize("NFD", text)) == split(text)
+
+
+@pytest.fixture
+def db():
+    with closing(sqlite3.connect(":memory:")) as opened:
+        opened.executescript(SCHEMA)
+        yield opened
+
+
+def test_only_english_words_of_usual_length_are_stemmed(db):
+    whole = ["e1234567s", "миграции", "x" * 18 + "ing", "a"]
+    assert stems(db, ["migrating", *whole]) == {"migrating": "migrat"} | {w: w for w in whole}
+
+
+def test_entries_add_up_over_writes_and_keep_to_the_mask(db):
+    for doc, text in enumerate(["Migrate it.", "Migrations, migraines.", "Migrating."], 1):
+        index(db, [(doc, "", "", text)])
+
+    def docs(term, mask):
+        return [entry >> SIZE_BITS for entry in Entries(db, [term], mask).of([term])]
+
+    assert docs("migrat", b"\0\1\1\1") == [1, 2, 3]
+    assert docs("migrat", b"\0\2\1") == [2]
+    assert sorted(docs("migra*", b"\0\1\1\1")) == [1, 2, 3]
+
+
+@pytest.mark.parametrize("damage", ["x'010203'", "'text'", "NULL"])
+@pytest.mark.parametrize("term", ["word", "wor*"])
+def test_damaged_entries_are_reported_as_damage(db, damage, term):
+    db.execute(f"INSERT INTO words VALUES ('word', {damage})")
+    with pytest.raises(sqlite3.DatabaseError):
+        Entries(db, [term], b"\0\1").of([term])

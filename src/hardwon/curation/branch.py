@@ -30,7 +30,11 @@ def read_branch(draft: Draft, run: str, tip: str) -> Proposed:
         raise Blocked("The run started before a purge, and was proposed just now. Curate again.")
     base, record = _walk(draft, run, tip)
     files: dict[str, bytes] = {}
-    for path, _, entry in objects.diff(base, tip):
+    try:
+        deltas = objects.diff(base, tip)
+    except RecursionError:
+        raise _refused("bad_branch") from None
+    for path, _, entry in deltas:
         if entry is None or not entry.is_file:
             raise _refused("path_not_allowed")
         if objects.size(entry.blob) > CAPS.inbox or len(files) > CAPS.curate_files:

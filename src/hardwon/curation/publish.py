@@ -176,8 +176,13 @@ class Publisher:
         message = render_message(draft.subject, records)
         parents = [old, draft.merged] if draft.merged else [old]
         new = objects.write(parents, draft.files, message, by_person=draft.role == "person")
-        writer.land(Move(MAIN, old, new), moves, (lambda: self._push(new)) if push else None)
+        first = partial(self._push_before_landing, new) if push and self.remote else None
+        writer.land(Move(MAIN, old, new), moves, first)
         self.sha = new
+
+    def _push_before_landing(self, sha: str) -> None:
+        with self.repo.waiting():
+            self._push(sha)
 
     def _push(self, sha: str) -> None:
         theirs = self.repo.refs.read(ORIGIN_MAIN)

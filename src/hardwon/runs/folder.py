@@ -7,7 +7,7 @@ import json
 import os
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -62,11 +62,9 @@ class RunFolder:
         self.workflows = path / "workflows"
         refuse_links(path.parent, path.name)
 
-    @contextmanager
-    def lock(self) -> Iterator[None]:
+    def lock(self) -> AbstractContextManager[None]:
         """Every write happens under this."""
-        with locked(self.path / RUN_LOCK):
-            yield
+        return locked(self.path / RUN_LOCK)
 
     def create(self) -> None:
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)

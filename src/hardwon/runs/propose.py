@@ -104,11 +104,12 @@ def propose_files(
     run = str(record.run)
     if refusals := guard.check_files("run", files, run):
         return Proposal("refused", refusals=refusals)
-    base = record.seed if record.seed and repo.view().has_commit(record.seed) else repo.head()
     subject = f"learn: run {run} " + ("proposes what it noted" if files else "noted nothing")
-    with repo.writing():
+    with repo.proposing():
         made = None
         if (sha := repo.refs.read(RUNS + run)) is None:
+            view = repo.view()
+            base = record.seed if record.seed and view.has_commit(record.seed) else view.sha
             sha = made = repo.objects.write([base], files, render_message(subject, [record]))
             repo.refs.move(RUNS + run, None, sha)
     sha = _push(repo, run, sha)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from itertools import chain
 
 from hardwon.errors import warn
@@ -37,9 +38,7 @@ class Sight:
         return goes_without(self.view, self._draw, note_id, self._share)
 
     def choose(self, task: str, size: int, count: int) -> Choice:
-        choice = choose(
-            self.view, self._guard, task, lambda n: self._rows(task, n, pad=False), size, count
-        )
+        choice = choose(self.view, self._guard, task, partial(self._rows, task), size, count)
         self.name_skipped(
             [
                 *self.view.problems(),
@@ -50,7 +49,7 @@ class Sight:
 
     def search(self, query: str, limit: int, without: Sequence[str] = ()) -> list[Note]:
         spare = len(without) + (limit + 8 if self._share else 0)
-        notes = self.view.notes(self._rows(query, min(limit + spare, 100_000), pad=False))
+        notes = self.view.notes(self._rows(query, min(limit + spare, 100_000)))
         wanted = (note for note in notes if note.id not in without and not self.holds_back(note.id))
         return self.without_secrets(list(wanted)[:limit])
 
@@ -87,7 +86,7 @@ class Sight:
         if (more := len(problems) - _NAMED_AT_MOST) > 0:
             warn(f"Skipped {more} more files. Run 'hardwon doctor' to see them all.")
 
-    def _rows(self, query: str, limit: int, *, pad: bool) -> list[int]:
+    def _rows(self, query: str, limit: int, *, pad: bool = False) -> list[int]:
         return self._context.search(self.view, query, limit, pad=pad)
 
     def _best(self, task: str, given: Sequence[str], limit: int) -> list[int]:

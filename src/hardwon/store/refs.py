@@ -69,7 +69,7 @@ class Refs:
     @contextmanager
     def locking(self, name: str, content: bytes = b"") -> Iterator[Path]:
         """Hold git's own lock on a file in `.git`."""
-        claim = self._claims / f"claim {name.replace('/', ' ')}"
+        claim = self._claims / _claim_on(name)
         lock = self._git / f"{name}.lock"
         with claim.open("xb") as file:
             file.write(content)
@@ -82,10 +82,10 @@ class Refs:
         finally:
             self._release(claim)
 
-    def release_all(self) -> None:
-        """Clear the locks that a dead writer of ours left."""
+    def release_all(self, under: str = "") -> None:
+        """Clear the locks that a dead writer of ours left, or only those `under` a prefix."""
         for name in os.listdir(self._claims):
-            if name.startswith("claim "):
+            if name.startswith(_claim_on(under)):
                 self._release(self._claims / name)
 
     def _release(self, claim: Path) -> None:
@@ -110,6 +110,10 @@ class Refs:
                 kept = "".join(row for row in rows if row.split("\0")[0].split()[-1] != ref)
                 data = kept.replace("\0", "\n").encode()
                 write_file(self._git / "packed-refs", data, via=self._claims)
+
+
+def _claim_on(name: str) -> str:
+    return f"claim {name.replace('/', ' ')}"
 
 
 def _link_patiently(claim: Path, lock: Path) -> None:

@@ -4,7 +4,7 @@ import os
 import re
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Concatenate, ParamSpec, Protocol, TypeVar
@@ -49,6 +49,8 @@ class Repository:
         """There from when a purge starts to take effect until the text is gone."""
         self.agreed = self.private / "agreed"
         """The remote's `main` when it was last taken in. Only a purge may rewrite that."""
+        self._runs_lock = self.private / "runs.lock"
+        self._holding_runs = ExitStack()
         refuse_links_in_git(root)
         if not (root / ".git" / "HEAD").is_file():
             raise Missing(f"There is no store at {root}. Run 'hardwon init' to make one.")
@@ -144,7 +146,8 @@ class Repository:
     def writing(self, seconds: float = LOCK_SECONDS) -> Iterator["Writer"]:
         """Hold the store's lock, with any interrupted write finished. It does not nest."""
         writer = self._writer
-        with locked(self.private / "lock", seconds):
+        with locked(self.private / "lock", seconds), self._holding_runs:
+            self._holding_runs.enter_context(locked(self._runs_lock))
             refuse_links_in_git(self.root)
             writer.recover()
             if self.purging.exists():
@@ -152,6 +155,27 @@ class Repository:
 
                 finish(self)
             yield writer
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        """Inside `writing`: let runs be proposed, since the remote may take a minute to answer."""
+        self._holding_runs.close()
+        try:
+            yield
+        finally:
+            self._holding_runs.enter_context(locked(self._runs_lock))
+
+    @contextmanager
+    def proposing(self) -> Iterator[None]:
+        """Hold the part of the store's lock that it takes to add a run's branch."""
+        with locked(self._runs_lock):
+            if not self.purging.exists():
+                refuse_links_in_git(self.root)
+                self.refs.release_all(RUNS)
+                yield
+                return
+        with self.writing():
+            yield
 
     def warm(self) -> None:
         """After a write, so that readers need not load git. The write stands even if this fails."""
