@@ -46,6 +46,7 @@ def timed(command, event=None):
         *_, usage = os.wait4(process.pid, 0)
     wall = time.perf_counter() - started
     assert b"doctor" not in printed, printed
+    assert b'"is_error": true' not in printed, printed
     while any(
         str(data_folder()) in (each.info["cmdline"] or ())
         for each in psutil.process_iter(["cmdline"])
@@ -75,6 +76,13 @@ def conversation(store, session, task):
     yield "end", "SessionEnd", {}
 
 
+def pi_calls(session, task):
+    """pi has no MCP server, so each call of a tool is a process too."""
+    for name, given in ("recall", {"query": task}), ("learn", {"type": "fact", "text": task}):
+        call = {"session_id": session, "tool_name": name, "tool_input": given, "tool_use_id": name}
+        yield f"pi's call of {name}", call
+
+
 def main(count):
     with tempfile.TemporaryDirectory() as home:
         path = os.environ["PATH"]
@@ -85,8 +93,9 @@ def main(count):
         subprocess.run(["git", "init", "-q", project], check=True)
         os.chdir(project)
         Path("AGENTS.md").write_text("\n".join(corpus.notes(40, seed=1)))
-        install = [sys.executable, "-m", "hardwon", "install", "claude", "--judge", "none", "-y"]
-        subprocess.run(install, check=True, capture_output=True)
+        for harness in ("claude", "pi"):
+            install = [sys.executable, "-m", "hardwon", "install", harness, "--judge", "none", "-y"]
+            subprocess.run(install, check=True, capture_output=True)
         store = Store.locate(semantic=False)
         fill(store, count)
         command, times = hook_command(data_folder(), "claude", "event"), defaultdict(list)
@@ -98,6 +107,9 @@ def main(count):
             for label, name, fields in conversation(store, f"s{number}", task):
                 event = warm | {"session_id": f"s{number}", "hook_event_name": name} | fields
                 times[label].append(timed(command, event))
+            timed(hook_command(data_folder(), "pi", "event"), warm)
+            for label, call in pi_calls("warm", task):
+                times[label].append(timed(hook_command(data_folder(), "pi", "call"), call))
     print(f"| Hook, at {count:,} notes | CPU ms | Wall ms |\n| --- | --- | --- |")
     for label, found in times.items():
         cpu, wall = map(statistics.median, zip(*found[1:], strict=True))

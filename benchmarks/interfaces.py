@@ -294,17 +294,15 @@ def measure(count: int) -> dict[str, dict[str, str]]:
 
 
 def main(counts: list[int]) -> None:
-    found = {}
+    found, git = {}, os.path.realpath(shutil.which("git"))
     for count in counts:
         with tempfile.TemporaryDirectory() as home, chdir(home):
             # With git alone on the path, `doctor` starts no harness.
-            Path("git").symlink_to(os.path.realpath(shutil.which("git")))
-            path = os.environ["PATH"]
+            Path("git").symlink_to(git)
             os.environ.clear()
             os.environ.update(HOME=home, PATH=home, HARDWON_SEMANTIC="off")
             os.environ["SERVICE_TOKEN"] = os.urandom(16).hex()
             found[count] = measure(count)
-            os.environ["PATH"] = path
     columns = {f"{name}, {n:,}": found[n][name] for name in found[counts[0]] for n in counts}
     print("| Elapsed / CPU ms (peak MB) |", *(f"{title} |" for title in columns))
     print("| --- |", *("--- |" for _ in columns))
