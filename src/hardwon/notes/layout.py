@@ -141,8 +141,10 @@ def is_git_segment(segment: str) -> bool:
 
 def is_plain_path(path: str) -> bool:
     """Relative, with forward slashes, no empty, `.` or `..` step and no control character."""
-    return re.search("[\\\\\x00-\x1f\x7f-\x9f\ud800-\udfff]|^[A-Za-z]:/", path) is None and all(
-        step not in ("", ".", "..") for step in path.split("/")
+    return (
+        re.search("[\\\\\x00-\x1f\x7f-\x9f\ud800-\udfff]", path) is None
+        and not (path[1:3] == ":/" and path[0].isascii() and path[0].isalpha())
+        and {"", ".", ".."}.isdisjoint(path.split("/"))
     )
 
 

@@ -54,9 +54,10 @@ class Space:
             wholes, read = np.zeros((size, WIDTH), np.int8), np.zeros(size, np.float32)
             wholes[:before], read[:before] = self._wholes, self._read
             self._wholes, self._read = wholes, read
-        for passage, whole in rows:
-            self._wholes[passage.doc] = np.frombuffer(whole, np.int8)
-            self._read[passage.doc] = _share_read(passage.text)
+        docs = [passage.doc for passage, _ in rows]
+        packed = b"".join(whole for _, whole in rows)
+        self._wholes[docs] = np.frombuffer(packed, np.int8).reshape(-1, WIDTH)
+        self._read[docs] = [_share_read(passage.text) for passage, _ in rows]
 
     def rank(
         self,
@@ -65,10 +66,11 @@ class Space:
         matches: Matches,
         mask: bytes,
         read_tokens: ReadTokens,
+        limit: int,
         *,
         pad: bool,
     ) -> NDArray[np.intp]:
-        """Return the mask's docs, best first. Without `pad`, only those related to the query."""
+        """Return the mask's best docs in order. Without `pad`, only those related to the query."""
         _, docs, blandness = self._among(mask)
         cosines = _dot(self._wholes[: docs[-1] + 1], asked.whole)[docs]
         words = np.zeros(len(mask), np.float32)
@@ -79,21 +81,24 @@ class Space:
         scores = (
             trust * (cosines - blandness)
             # Nearly all of the query's words in one note is strong evidence. A few are not,
-            + _WORDS_WEIGHT * np.minimum(words, 1) ** 4
+            + _WORDS_WEIGHT * np.square(np.square(np.minimum(words, 1)))
             # except where words are all there is: in text that the model did not read.
             + (1 - _share_read(query) * self._read[docs]) * leading * min(1, 4 * words.max())
         )
         # The best word matches get a hearing too: a whole vector hardly shows an identifier.
-        order = np.argsort(-(scores + 0.2 * leading), kind="stable")
-        top = order[:_RERANKED]
+        hearing = scores + 0.2 * leading
+        top = _highest(hearing, _RERANKED)
         nearness = _nearness(asked, read_tokens(docs[top].tolist()))
-        final = scores[top] + _TOKENS_WEIGHT * trust * nearness
-        order[:_RERANKED] = top[np.argsort(-final, kind="stable")]
+        top = top[_highest(scores[top] + _TOKENS_WEIGHT * trust * nearness, _RERANKED)]
+        wanted = np.ones(len(docs), np.bool)
         if not pad:
-            near = trust * cosines >= _least_cosine(float(cosines.max()), matches.keywords)
-            near &= self._read[docs] > 0.25
-            order = order[(near | (words > 0))[order]]
-        return docs[order]
+            wanted &= trust * cosines >= _least_cosine(float(cosines.max()), matches.keywords)
+            wanted = wanted & (self._read[docs] > 0.25) | (words > 0)
+        first = top[wanted[top]]
+        wanted[top] = False
+        rest = np.flatnonzero(wanted)
+        order: NDArray[np.intp] = np.concatenate([first, rest[_highest(hearing[rest], limit)]])
+        return docs[order[:limit]]
 
     def _among(self, mask: bytes) -> _Among:
         among = self._last
@@ -104,6 +109,13 @@ class Space:
             shares[docs] = 1 / len(docs)
             among = self._last = _Among(mask, docs, _dot(wholes, _dot(wholes.T, shares))[docs])
         return among
+
+
+def _highest(scores: Floats, count: int) -> NDArray[np.intp]:
+    """The places of the highest scores, in order. Ties go to the earlier place."""
+    least = np.partition(scores, -count)[-count] if len(scores) > count else -np.inf
+    places = np.flatnonzero(scores >= least)
+    return places[np.argsort(-scores[places], kind="stable")[:count]]
 
 
 def _dot(wholes: NDArray[np.int8], vector: Floats) -> Floats:

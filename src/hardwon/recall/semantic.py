@@ -9,6 +9,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -19,6 +20,7 @@ from hardwon.recall.download import model_folder
 from hardwon.recall.vectors import PASSAGE_CHARACTERS, Passage, VectorFile, passages
 from hardwon.recall.wording import ends, match
 from hardwon.store import words
+from hardwon.store.recent import Recent
 
 if TYPE_CHECKING:
     from hardwon.recall.meaning import Space
@@ -44,6 +46,7 @@ class Semantic:
         self._lock = threading.RLock()
         self._space: Space | None = None
         self._keys: dict[int, bytes] = {}
+        self._recent_tokens: Recent[bytes, bytes] = Recent(1024)
         # A mask of the docs in the space, as one number.
         self._known = 0
         # The last backlog that was too large, and until when that is taken on trust.
@@ -63,10 +66,8 @@ class Semantic:
         assert self._space is not None
         matches = match(db, query, mask, widen=False)
         query = ends(query, PASSAGE_CHARACTERS).encode(errors="replace").decode()
-        ranked = self._space.rank(
-            query, load_model().embed(query), matches, mask, lambda d: self._tokens(db, d), pad=pad
-        )
-        return list(ranked[:limit].tolist())
+        asked, tokens = load_model().embed(query), partial(self._tokens, db)
+        return list(self._space.rank(query, asked, matches, mask, tokens, limit, pad=pad).tolist())
 
     def catch_up(
         self,
@@ -124,10 +125,15 @@ class Semantic:
         return rows
 
     def _tokens(self, db: sqlite3.Connection, docs: list[int]) -> list[bytes]:
-        stored = self._file.read("tokens", [self._keys[doc] for doc in docs])
-        if lost := [doc for doc in docs if self._keys[doc] not in stored]:
-            stored |= {key: tokens for key, _, tokens in self._embed(passages(db, lost))}
-        return [stored[self._keys[doc]] for doc in docs]
+        keys = [self._keys[doc] for doc in docs]
+        found = {key: data for key in keys if (data := self._recent_tokens.get(key))}
+        if missing := [key for key in keys if key not in found]:
+            found |= self._file.read("tokens", missing)
+            if lost := [doc for doc in docs if self._keys[doc] not in found]:
+                found |= {key: tokens for key, _, tokens in self._embed(passages(db, lost))}
+            for key in missing:
+                self._recent_tokens.keep(key, found[key])
+        return [found[key] for key in keys]
 
 
 def current(semantic: Semantic | None, db: sqlite3.Connection, folder: Path) -> Semantic:

@@ -18,8 +18,10 @@ T = TypeVar("T")
 _FILE = "vectors-2.sqlite"
 # Apart, so that loading every note's whole vector does not page through the tokens' vectors.
 _SCHEMA = """
+BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS whole(key BLOB PRIMARY KEY, data BLOB);
 CREATE TABLE IF NOT EXISTS tokens(key BLOB PRIMARY KEY, data BLOB);
+COMMIT;
 """
 # About what the model reads of a text.
 PASSAGE_CHARACTERS = 600
@@ -88,15 +90,17 @@ class VectorFile:
 
     def _use(self, work: Callable[[sqlite3.Connection], T], *, again: bool = True) -> T:
         refuse_links(self._folder, _FILE)
+        path = self._folder / _FILE
         try:
-            with closing(sqlite3.connect(self._folder / _FILE, isolation_level="IMMEDIATE")) as db:
-                db.executescript(_SCHEMA)
+            with closing(sqlite3.connect(path, isolation_level="IMMEDIATE")) as db:
+                if not db.execute("PRAGMA schema_version").fetchone()[0]:
+                    db.executescript(_SCHEMA)
                 return work(db)
         except sqlite3.Error as error:
             if again and is_damage(error):
                 self.delete()
                 return self._use(work, again=False)
-            raise Missing(f"{self._folder / _FILE} cannot be used ({error}).") from error
+            raise Missing(f"{path} cannot be used ({error}).") from error
 
 
 def _checksum(key: bytes, data: bytes) -> bytes:

@@ -16,7 +16,8 @@ from pygit2.enums import ObjectType, RepositoryOpenFlag
 
 from hardwon.errors import StoreError, Unsafe
 from hardwon.notes.layout import is_safe_path
-from hardwon.store.trees import FILE_MODE, Delta, Entry, Recent, Trees
+from hardwon.store.recent import Recent
+from hardwon.store.trees import FILE_MODE, Delta, Entry, Trees
 
 Changes = Mapping[str, bytes | None]
 """New content by path. None deletes."""

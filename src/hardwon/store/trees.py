@@ -6,11 +6,11 @@ a history may hold.
 
 import re
 import stat
-from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from hardwon.errors import Blocked, FormatError
+from hardwon.store.recent import Recent
 
 FILE_MODE = 0o100644
 _EXECUTABLE_MODE = 0o100755
@@ -18,8 +18,6 @@ _ROW = rb"(?s)((0?40000|[0-7]{6}) ([^\0/]+)\0.{20})"
 
 _Rows = dict[bytes, bytes]
 """A tree's rows by name. A folder's ends in a slash, which is also how git sorts it."""
-_Key = TypeVar("_Key")
-_Value = TypeVar("_Value")
 
 
 class Entry(NamedTuple):
@@ -36,19 +34,6 @@ class Delta(NamedTuple):
     path: str
     old: Entry | None
     new: Entry | None
-
-
-class Recent(OrderedDict[_Key, _Value]):
-    """Keeps only the values that came last."""
-
-    def __init__(self, size: int) -> None:
-        self._size = size
-
-    def keep(self, key: _Key, value: _Value) -> _Value:
-        self[key] = value
-        if len(self) > self._size:
-            self.popitem(last=False)
-        return value
 
 
 class Trees:
