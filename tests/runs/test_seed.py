@@ -1,4 +1,6 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
@@ -127,6 +129,16 @@ def test_the_copy_is_restored_hidden_from_git_and_never_read_back(store, tmp_pat
     assert all((copy / name).read_text() == store.read(name) for name in names)
     assert not (tmp_path / "target").exists()
     assert git(work, "status", "--porcelain") == ""
+
+
+def test_runs_that_start_at_once_share_a_new_copy(store, tmp_path):
+    commit(store, {f"topic/{n % 3}/note-{n}.md": f"Note {n}." for n in range(30)})
+    for attempt in range(5):
+        into = tmp_path / f"work-{attempt}"
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(partial(store.start_run, into=into), [f"r{attempt}{n}" for n in "abcd"]))
+        copied = sorted(path.read_text() for path in into.glob(".learning/topic/*/*"))
+        assert copied == sorted(f"Note {n}." for n in range(30))
 
 
 def test_the_copy_of_a_large_store_has_the_best_thousand(store, tmp_path):

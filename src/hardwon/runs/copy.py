@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,64 +14,66 @@ MAX_COPIED = 1000
 # Hides the folder, itself included, from the project's git, and marks the folder as ours.
 _IGNORE = ".gitignore"
 _IGNORE_TEXT = COPY_MARK + b" Edits here are not kept.\n*\n"
+_UNTELLING = (COPY_LOCK, ".pending-", ".DS_Store")
 
 
 def write_copy(into: Path, files: Mapping[str, bytes]) -> None:
     """Make `.learning/` hold these files and no others."""
     folder = into / COPY_FOLDER
     refuse_links(folder)
-    wanted = {_IGNORE: _IGNORE_TEXT, **files}
-    folders = {str(parent) for path in wanted if "/" in path for parent in Path(path).parents}
-    if not folder.exists() and _create(folder, wanted, folders):
-        return
-    names = [
-        n for n in os.listdir(folder) if not n.startswith((COPY_LOCK, ".pending-", ".DS_Store"))
-    ]
-    if names and not _holds(folder / _IGNORE, _IGNORE_TEXT):
-        raise Blocked(f"{folder} is not hardwon's copy. Move it away, or seed into another folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    _claim(folder)
+    folders = {parent for path in files for parent in _parents(path)}
     with locked(folder / COPY_LOCK):
-        _clear(folder, "", {*wanted, COPY_LOCK}, folders)
-        for name in sorted(folders):
-            (folder / name).mkdir(exist_ok=True)
-        for path, data in wanted.items():
-            if not _holds(target := folder / path, data):
-                write_file(target, data, durable=False, via=folder)
-
-
-def _create(folder: Path, files: Mapping[str, bytes], folders: set[str]) -> bool:
-    """Make a new copy whole, with one rename for all its files. False if another came first."""
-    staging = folder.with_name(f"{folder.name}-{os.urandom(6).hex()}")
-    try:
-        for name in (".", *sorted(folders - {"."})):
-            (staging / name).mkdir(parents=True)
+        present = set(_clear(str(folder), "", {*files, _IGNORE, COPY_LOCK}, folders))
+        for name in sorted(folders - present):
+            os.makedirs(f"{folder}/{name}", exist_ok=True)
         for path, data in files.items():
-            with open(f"{staging}/{path}", "wb") as file:
-                file.write(data)
-        with suppress(OSError):
-            staging.rename(folder)
-            return True
-        return False
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
+            if path not in present:
+                # Where letter case is ignored, as on macOS, two notes may have one name.
+                with suppress(FileExistsError), open(f"{folder}/{path}", "xb") as file:
+                    file.write(data)
+            elif not _holds(f"{folder}/{path}", data):
+                write_file(folder / path, data, durable=False, via=folder)
 
 
-def _holds(path: Path, data: bytes) -> bool:
+def _claim(folder: Path) -> None:
+    """The mark comes before all else, so a folder with files and no mark is someone's own."""
+    names = [name for name in os.listdir(folder) if not name.startswith(_UNTELLING)]
+    if _holds(f"{folder}/{_IGNORE}", _IGNORE_TEXT):
+        return
+    if names:
+        raise Blocked(f"{folder} is not hardwon's copy. Move it away, or seed into another folder.")
+    with suppress(FileNotFoundError):  # Another seed came first, and cleared what this one staged.
+        write_file(folder / _IGNORE, _IGNORE_TEXT, durable=False)
+
+
+def _parents(path: str) -> Iterator[str]:
+    while path := path.rpartition("/")[0]:
+        yield path
+
+
+def _holds(path: str, data: bytes) -> bool:
     with (
         suppress(OSError),
-        open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file,
+        open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", 0) as file,
     ):
         return file.read(len(data) + 1) == data
     return False
 
 
-def _clear(folder: Path, prefix: str, files: set[str], folders: set[str]) -> None:
-    """Remove links, and whatever an earlier run or the agent left."""
-    for entry in list(os.scandir(folder / prefix)):
+def _clear(folder: str, prefix: str, files: set[str], folders: set[str]) -> Iterator[str]:
+    """Remove links, and whatever an earlier run or the agent left. Yield what stays."""
+    for entry in list(os.scandir(f"{folder}/{prefix}")):
         path = prefix + entry.name
         if not entry.is_dir(follow_symlinks=False):
-            if path not in files or entry.is_symlink():
-                os.unlink(entry)
+            if path in files and not entry.is_symlink():
+                yield path
+            else:
+                with suppress(FileNotFoundError):
+                    os.unlink(entry)
         elif path in folders:
-            _clear(folder, f"{path}/", files, folders)
+            yield path
+            yield from _clear(folder, f"{path}/", files, folders)
         else:
             shutil.rmtree(entry)
