@@ -8,6 +8,7 @@ import pytest
 import hardwon
 from benchmarks.effects import hurts
 from hardwon.evidence.effects import Tally
+from hardwon.evidence.experiment import with_verdict
 from tests.support.histories import history, note_file, ran, without_cache
 from tests.support.stores import SECRET, assert_sound, cli, commit, git, use
 
@@ -216,3 +217,9 @@ def test_a_note_that_is_not_under_test_is_always_given_and_never_counted(store, 
     assert (bad.under_test, bad.effect, bad.given.runs) == (False, None, 6)
     assert fine.under_test
     assert 0 < fine.effect.held_success == 6 - fine.effect.given_success
+
+
+def test_the_quick_look_for_verdicts_misses_none_at_the_edge(store):
+    db = store.repo.view().db
+    db.execute("INSERT INTO trials VALUES ('L-bad', 0.5, 85, 44, 30, 3)")  # A chi-square of 7.99
+    assert [(id, each.verdict) for id, each in with_verdict(db).items()] == [("L-bad", "hurts")]

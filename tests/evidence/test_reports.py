@@ -8,7 +8,7 @@ import pytest
 import hardwon
 from hardwon.errors import Invalid, Missing
 from tests.support.histories import history, note_file, ran, without_cache
-from tests.support.stores import SECRET, Judge, cli, commit, git, propose, teach, use
+from tests.support.stores import KEY, SECRET, Judge, cli, commit, git, propose, teach, use
 
 FORMS = "Search both name forms."
 LIMIT = "The registry allows one request a second."
@@ -268,3 +268,9 @@ def test_search_says_when_it_has_only_words(store, monkeypatch):
     result = cli("search", "registry", "--json", store=store, env=offline)
     assert [note["slug"] for note in json.loads(result.stdout)] == ["limit"]
     assert result.stderr.count("Searching by words only") == 1
+
+
+def test_the_log_does_not_repeat_a_secret_from_a_message(store, monkeypatch):
+    commit(store, {"a.md": FORMS}, f"Try {KEY} or {SECRET}")
+    monkeypatch.setenv("DB_PASSWORD", SECRET)
+    assert hardwon.Store.open(store.path).log(1)[0].subject == "Try [removed] or [removed]"

@@ -18,13 +18,13 @@ _TRIALS = f"""
 SELECT note, share, {", ".join(Tally._fields)} FROM trials
 WHERE note IN (SELECT value FROM json_each(?))
 """
-# An interval that leaves out zero takes a chi-square well over this, which is far quicker to find.
-_NOTABLE = 4
+# An interval that leaves out zero takes a chi-square of about 8, which is far quicker to find.
+_NOTABLE = 6
 _STANDING_OUT = f"""
 SELECT note, (a*d - b*c) * abs(a*d - b*c) * (a+b+c+d) / ((a+b) * (c+d) * (a+c) * (b+d)) AS x FROM (
     SELECT note, given_success * 1.0 AS a, given_failure AS b, held_success AS c, held_failure AS d
     FROM trials
-) WHERE abs(x) >= {2 * _NOTABLE} ORDER BY x
+) WHERE abs(x) >= {_NOTABLE} ORDER BY x
 """
 
 

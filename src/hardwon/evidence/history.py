@@ -1,9 +1,11 @@
 """The history of `main`, as people read it."""
 
+import os
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
+from hardwon.guard.guard import Guard
 from hardwon.store.record import Record, parse_message
 from hardwon.store.repository import Repository
 from hardwon.store.view import View
@@ -20,20 +22,27 @@ class Change(NamedTuple):
 
 
 def history(
-    repo: Repository, tip: str, limit: int, *, note: str | None = None, run: str | None = None
+    repo: Repository,
+    tip: str,
+    limit: int,
+    *,
+    note: str | None = None,
+    run: str | None = None,
+    guard: Guard | None = None,
 ) -> list[Change]:
     """The newest commits up to `tip`, or only those about one note (by its id) or one run."""
-    view = repo.view()
+    view, guard = repo.view(), guard or Guard(environ=os.environ)
     shas = _about(view, note, run) if note or run else repo.objects.ancestors(tip)
     if tip != view.sha and (note or run):
         later = {commit.sha for commit in repo.objects.between([tip], view.sha)}
         shas = (sha for sha in shas if sha not in later)
-    return [change(repo, sha) for sha in islice(shas, limit)]
+    return [_change(repo, guard, sha) for sha in islice(shas, limit)]
 
 
-def change(repo: Repository, sha: str) -> Change:
+def _change(repo: Repository, guard: Guard, sha: str) -> Change:
     commit = repo.objects.commit(sha)
-    subject = commit.message.partition("\n")[0]
+    # A commit that was made with plain git never met the guard.
+    subject = guard.scrub(commit.message.partition("\n")[0])
     return Change(sha, commit.time, commit.author, subject, parse_message(commit.message))
 
 
