@@ -6,9 +6,10 @@ from click.testing import CliRunner
 
 from hardwon import Store
 from hardwon.cli.main import cli
+from hardwon.store.objects import BULK
 from tests.support.folders import AWS_KEY, learning, read, write
 from tests.support.needs import shared
-from tests.support.stores import SECRET, commit
+from tests.support.stores import SECRET, assert_sound, commit, git
 
 FOLDER = {"MEMORY.md": b"# Mine\r\n- [A](a.md)\r\n", "a.md": b"Tests need Redis.\r\n"}
 
@@ -55,6 +56,16 @@ def test_a_secret_that_was_committed_with_plain_git_is_not_exported(hardwon, tmp
     assert "Left out leak.md: Line 1: The text holds the value of DB_PASSWORD." in result.stderr
     assert "Left out link.md" in result.stderr
     assert SECRET not in result.output
+
+
+def test_a_large_import_is_packed_at_once(hardwon, tmp_path):
+    files = {f"note-{n}.md": f"Port {n} is taken.\n".encode() for n in range(BULK + 1)}
+    hardwon("import", write(tmp_path / "in", files))
+    assert f"in-pack: {len(files)}\n" in git(tmp_path / "store", "count-objects", "-v")
+    assert len(list(tmp_path.glob("store/.git/objects/??/*"))) < 20
+    assert_sound(Store.open(tmp_path / "store"))
+    hardwon("export", "out")
+    assert read(tmp_path / "out") == files
 
 
 def test_a_second_import_leaves_later_changes_alone(hardwon, tmp_path):

@@ -9,11 +9,18 @@ from hardwon.exchange.exports import Export, export_files
 from hardwon.exchange.folder import write_folder
 from hardwon.exchange.imports import ImportPlan, plan_import
 from hardwon.guard.guard import Guard
+from hardwon.store.erasure.streams import new_pack
+from hardwon.store.objects import BULK
 from hardwon.store.repository import Repository
 
 
 def import_folder(draft: Draft, folder: Path, format: str | None) -> ImportPlan:
     plan = plan_import(folder, draft.base, draft.guard, format)
+    if len(plan.files) > BULK:
+        # The commit then finds them there. Otherwise each would be a file, and be packed later.
+        with new_pack(draft.repo.root) as pack:
+            for data in plan.files.values():
+                pack.blob(data)
     if plan.files:
         draft.files.update(plan.files)  # The plan has guarded each of them.
         draft.subject = f"import: {len(plan.imported)} files in the {plan.format} format"
