@@ -1,6 +1,5 @@
 """The values that no note, timeline or log may hold."""
 
-import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -36,16 +35,28 @@ class Secrets:
 
     def masked(self, value: Any) -> Any:
         """A text, or JSON, that is safe to keep and to send."""
-        text = json.dumps(value, ensure_ascii=False)
-        # Half a surrogate pair could be stored, but never sent.
-        if (whole := text.encode(errors="replace").decode()) != text:
-            value = json.loads(whole)
-        return self._scrubbed(value) if self._guard.holds_secret(whole) else value
+        # Not as JSON, whose escapes would hide the spacing that a secret is broken by.
+        texts = "\0".join(_texts(value))
+        return value if self._masked_text(texts) == texts else self._scrubbed(value)
 
     def _scrubbed(self, value: Any) -> Any:
         if isinstance(value, dict):
             return {self._scrubbed(key): self._scrubbed(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [self._scrubbed(item) for item in value]
-        holds = isinstance(value, str) and self._guard.holds_secret(value)
-        return self._guard.scrub(value) if holds else value
+        if isinstance(value, str | int) and (text := self._masked_text(str(value))) != str(value):
+            return text
+        return value
+
+    def _masked_text(self, text: str) -> str:
+        # Half a surrogate pair could be stored, but never sent.
+        text = text.encode(errors="replace").decode()
+        return self._guard.scrub(text) if self._guard.holds_secret(text) else text
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str | int):
+        yield str(value)
+    elif isinstance(value, dict | list | tuple):
+        for item in value.items() if isinstance(value, dict) else value:
+            yield from _texts(item)
