@@ -4,6 +4,7 @@ import pytest
 
 from hardwon.api import Store
 from hardwon.server.curator import Curator
+from tests.server.test_seeding import commit
 from tests.support.server import post_tool, until
 
 TAGS = "Tags are lower case."
@@ -127,3 +128,19 @@ def test_a_run_is_curated_while_another_keeps_the_node_busy(api, agent):
     busy = api.start(api.agent(), "wait")
     assert api.run(agent, f"learn {TAGS}")["learning"]["state"] == "merged"
     assert api.read(f"/runs/{busy}")["status"] == "working"
+
+
+def test_paging_gives_each_note_once_while_notes_go_and_leaves_out_a_secret(api, agent):
+    notes = f"/agents/{agent}/learning/notes"
+    api.ok("POST", notes, {"text": TAGS, "slug": "a"})
+    texts = {slug: f"Step {slug} comes next." for slug in "bdefg"} | {"c": f"Use {api.token}"}
+    commit(api.store(agent), **{slug: (text, "") for slug, text in texts.items()})
+    pages, cursor = [], ""
+    while cursor is not None:
+        page = api.read(notes, limit=2, cursor=cursor)
+        pages.append("".join(note["slug"] for note in page["notes"]))
+        api.ok("POST", f"{notes}/{pages[-1][0]}/retire")
+        cursor = page["next_cursor"]
+    assert pages == ["ab", "de", "fg"]
+    for status, slugs in {"active": "beg", "retired": "adf", "all": "abdefg"}.items():
+        assert "".join(note["slug"] for note in api.notes(agent, status=status)) == slugs

@@ -30,6 +30,7 @@ def ui(port: int, no_browser: bool, secret_names: tuple[str, ...]) -> None:
         raise MissingExtra("The web interface", "server") from error
     from hardwon.server.access import Access, new_token
     from hardwon.server.listener import Listener
+    from hardwon.server.pages.render import compile_templates
 
     store, access = open_store(create=True, secret_names=secret_names), Access(new_token())
     # Every user of this machine can read the browser's command line, so that gets no lasting token.
@@ -43,4 +44,5 @@ def ui(port: int, no_browser: bool, secret_names: tuple[str, ...]) -> None:
         # A browser that runs in the terminal returns only once it is closed.
         url = f"{listener.url}/?token={ticket}"
         threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+    compile_templates()  # while the browser starts
     listener.listen()

@@ -19,7 +19,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from hardwon.errors import Invalid
 from hardwon.files import locked, refuse_links, write_file
-from hardwon.server.problems import Problem, reply
+from hardwon.server.problems import Problem
 
 MIN_TOKEN = 32
 MAX_BODY = 1024 * 1024
@@ -121,8 +121,8 @@ class Gate:
         self,
         app: ASGIApp,
         access: Access,
-        public: Callable[[str], bool] = lambda path: False,
-        refuse: Callable[[Problem, Scope], Response] = reply,
+        public: Callable[[str], bool],
+        refuse: Callable[[Problem, Scope], Response],
     ) -> None:
         self._app = app
         self._access = access

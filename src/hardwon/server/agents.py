@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from hardwon.errors import Contended, Missing
-from hardwon.server.database import Database, agents, revisions, runs, stamp
+from hardwon.server.database import Database, agents, revisions, runs
 from hardwon.server.definitions import new_agent_id, next_definition
 from hardwon.server.idempotency import once
 from hardwon.server.problems import BadField, Problem, invalid
@@ -17,16 +17,21 @@ from hardwon.server.shapes import (
     AGENT_ID,
     Agent,
     AgentInput,
+    AgentList,
     Definition,
-    Page,
     Revision,
+    RevisionList,
     RunCounts,
-    page,
+    next_cursor,
 )
+from hardwon.workflows.canonical import stamp
 
 # A try is lost only to an edit that got through.
 _TRIES = 100
 _ONE = agents.select().where(agents.c.id == sa.bindparam("id"))
+_RUNS = sa.select(sa.func.count()).where(runs.c.agent_id == sa.bindparam("id"))
+_LIVE = _RUNS.where(runs.c.status.in_(["queued", "working"]))
+_COUNTS = sa.select(_RUNS.scalar_subquery(), _LIVE.scalar_subquery())
 
 
 class Agents:
@@ -76,17 +81,19 @@ class Agents:
     def get(self, id: str) -> Agent:
         return self._agent(self.row(id))
 
-    def list(self, limit: int = 20, cursor: str | None = None) -> Page[Agent]:
+    def list(self, limit: int = 20, cursor: str | None = None) -> AgentList:
         query = agents.select().where(agents.c.id > (cursor or "")).order_by(agents.c.id)
         rows = self._database.rows(query.limit(limit + 1))
-        return page([self._agent(row) for row in rows], limit, "agent_id")
+        found = [self._agent(row) for row in rows[:limit]]
+        return AgentList(agents=found, next_cursor=next_cursor(rows, limit, "id"))
 
-    def revisions(self, id: str, limit: int = 20, cursor: int | None = None) -> Page[Revision]:
+    def revisions(self, id: str, limit: int = 20, cursor: int | None = None) -> RevisionList:
         """Newest first."""
         agent = self.row(id)
         query = revisions.select().where(
             revisions.c.agent_id == id, revisions.c.revision < (cursor or agent.revisions + 1)
         )
+        rows = self._database.rows(query.order_by(revisions.c.revision.desc()).limit(limit + 1))
         found = [
             Revision(
                 revision=row.revision,
@@ -98,11 +105,9 @@ class Agents:
                 created_at=stamp(row.created_at),
                 definition=definition,
             )
-            for row in self._database.rows(
-                query.order_by(revisions.c.revision.desc()).limit(limit + 1)
-            )
+            for row in rows[:limit]
         ]
-        return page(found, limit, "revision")
+        return RevisionList(revisions=found, next_cursor=next_cursor(rows, limit, "revision"))
 
     def row(self, id: str) -> Any:
         row = self._database.row(_ONE, id=id) if re.fullmatch(AGENT_ID, id) else None
@@ -140,9 +145,7 @@ class Agents:
         return moved
 
     def _agent(self, row: Any) -> Agent:
-        count = sa.select(sa.func.count()).where(runs.c.agent_id == row.id)
-        live = count.where(runs.c.status.in_(["queued", "working"]))
-        counts = self._database.row(sa.select(count.scalar_subquery(), live.scalar_subquery()))
+        count, live = self._database.row(_COUNTS, id=row.id)
         definition = self.definition(row.id, row.current)
         return Agent(
             agent_id=row.id,
@@ -150,7 +153,7 @@ class Agents:
             kind=definition.kind,
             revision=row.current,
             revisions=row.revisions,
-            runs=RunCounts(count=counts[0], live=counts[1]),
+            runs=RunCounts(count=count, live=live),
             created_at=stamp(row.created_at),
             updated_at=stamp(row.updated_at),
         )

@@ -5,13 +5,16 @@ from typing import Any
 
 import sqlalchemy as sa
 from fastapi import Depends, FastAPI, Request
+from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
+from starlette.exceptions import HTTPException
 from starlette.responses import Response
 from starlette.types import Scope
 
 from hardwon import __version__
+from hardwon.errors import HardwonError
 from hardwon.server.access import Gate
-from hardwon.server.problems import Problem, answer_errors, reply
+from hardwon.server.problems import Problem, as_problem, fields_of, invalid, reply
 from hardwon.server.routes import agents, evidence, notes, runs, system
 from hardwon.server.routes.common import ERRORS
 from hardwon.server.service import Service
@@ -21,9 +24,7 @@ PUBLIC = ("/v2/capabilities", "/v2/health", "/v2/ready", "/v2/openapi.json")
 
 
 def create_app(
-    service: Service,
-    public: Callable[[str], bool] = lambda path: False,
-    refuse: Callable[[Problem, Scope], Response] = reply,
+    service: Service, public: Callable[[str], bool], refuse: Callable[[Problem, Scope], Response]
 ) -> FastAPI:
     """Whatever is mounted on it later is behind the same gate, but for its `public` paths."""
     app = FastAPI(
@@ -38,9 +39,7 @@ def create_app(
         telemetry={"logs": False, "operation_spans": False},
     )
     app.state.service = service
-    answer_errors(app)
-    for kind in (sa.exc.OperationalError, sa.exc.TimeoutError):
-        app.add_exception_handler(kind, _database_away)
+    _answer_errors(app)
     app.include_router(system.router, prefix="/v2", responses=ERRORS)
     # The gate does the checking. This only tells the OpenAPI document.
     bearer: list[Any] = [Depends(HTTPBearer(auto_error=False))]
@@ -51,5 +50,28 @@ def create_app(
     return app
 
 
-async def _database_away(request: Request, error: Exception) -> Response:
-    return reply(Problem(503, "The database does not answer. Try again."), request.scope)
+def _answer_errors(app: FastAPI) -> None:
+    @app.exception_handler(HardwonError)
+    async def ours(request: Request, error: HardwonError) -> Response:
+        return reply(as_problem(error), request.scope)
+
+    @app.exception_handler(HTTPException)
+    async def http(request: Request, error: HTTPException) -> Response:
+        return reply(Problem(error.status_code, f"{error.detail}."), request.scope, error.headers)
+
+    @app.exception_handler(RequestValidationError)
+    async def malformed(request: Request, error: RequestValidationError) -> Response:
+        if isinstance(error.body, bytes) or error.errors()[0]["type"] == "json_invalid":
+            message = "Send the body as JSON, with 'Content-Type: application/json'."
+            return reply(Problem(400, message), request.scope)
+        return reply(invalid(*fields_of(error.errors())), request.scope)
+
+    @app.exception_handler(sa.exc.OperationalError)
+    @app.exception_handler(sa.exc.TimeoutError)
+    async def database_away(request: Request, error: Exception) -> Response:
+        return reply(Problem(503, "The database does not answer. Try again."), request.scope)
+
+    @app.exception_handler(Exception)
+    async def unforeseen(request: Request, error: Exception) -> Response:
+        message = "The server failed. Its log has the cause, under this request's id."
+        return reply(Problem(500, message), request.scope)

@@ -157,7 +157,7 @@ class Attempt:
     def hand_back(self) -> None:
         """Queue the run again, for another node or the next start."""
         with self._writing() as db:
-            self._owner.queues.add_run(db, self.id, self.row.attempt)
+            self._owner.queues.add_run(db, self.row.agent_id, self.id, self.row.attempt)
 
     def finish(self, ending: Ending) -> None:
         """End the run and queue its curation, both or neither."""

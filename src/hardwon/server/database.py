@@ -1,7 +1,6 @@
 """The server's tables. They share a database with DBOS, so a run and its job commit together."""
 
 import json
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -65,7 +64,8 @@ runs = _table(
     1,
     sa.Index("hardwon_runs_agent", "agent_id", "id"),
     sa.Index("hardwon_runs_to_curate", "agent_id", "to_curate", "id"),
-    sa.Index("hardwon_runs_status", "status", "agent_id"),
+    sa.Index("hardwon_runs_status", "status", "id"),
+    sa.Index("hardwon_runs_status_agent", "status", "agent_id", "id"),
     id=sa.Text,
     agent_id=sa.Text,
     revision=sa.Integer,
@@ -163,11 +163,6 @@ class Database:
             index_elements=list(table.primary_key), set_=values
         )
         return statement
-
-
-def stamp(seconds: float) -> str:
-    whole, millis = divmod(int(seconds * 1000), 1000)
-    return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(whole))}.{millis:03}Z"
 
 
 def _sqlite(path: Path, connections: int) -> sa.Engine:

@@ -7,7 +7,7 @@ from typing import Any, cast
 from hardwon.harnesses.base import Harness
 from hardwon.harnesses.events import Usage
 from hardwon.jobs.output import as_text
-from hardwon.judges.resolve import resolve_judge
+from hardwon.judges.questions import Judge
 from hardwon.server.attempts import CALLED_OFF, Attempt, Ending, failed
 from hardwon.server.settings import Settings
 from hardwon.server.shapes import Definition
@@ -65,10 +65,12 @@ class _Metered:
 
 
 class Flows:
-    def __init__(self, settings: Settings, harnesses: Callable[[str], Harness]) -> None:
+    def __init__(
+        self, settings: Settings, harnesses: Callable[[str], Harness], judge: Judge | None
+    ) -> None:
         self._settings = settings
         self._harnesses = harnesses
-        self._judge = resolve_judge(settings.judge)
+        self._judge = judge
         self._has_shell = settings.sandbox == "off"
 
     def ports(

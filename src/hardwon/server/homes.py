@@ -15,20 +15,17 @@ from pathlib import Path
 import pygit2
 
 from hardwon.api import Store
-from hardwon.errors import Invalid, Missing, StoreError
+from hardwon.errors import Invalid, StoreError
 from hardwon.files import locked, refuse_links
 from hardwon.server.agents import Agents
 from hardwon.server.database import Database, agents
+from hardwon.server.problems import NoStore
 from hardwon.server.secrets import Secrets
 from hardwon.server.settings import Settings
 from hardwon.store.follow import refresh
 
 # People may push to the remote too, and that shows in no counter.
 _FRESH_SECONDS = 10
-
-
-class NoStore(Missing):
-    """An agent has not learned yet."""
 
 
 class Homes:

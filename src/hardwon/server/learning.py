@@ -11,14 +11,15 @@ from hardwon.files import write_file
 from hardwon.notes.layout import COPY_FOLDER, PIN
 from hardwon.runs.propose import Proposal
 from hardwon.server.attempts import Attempt, read_kept
-from hardwon.server.database import Database, stamp
+from hardwon.server.database import Database
+from hardwon.workflows.canonical import stamp
 
 State = dict[str, Any]
 
 
 def changed(before: State | None, **fields: Any) -> State:
     """A reason and its detail belong to one state, and do not carry over."""
-    return {**(before or {}), "reason": None, "detail": None, **fields, "at": stamp(time.time())}
+    return {**(before or {}), "reason": None, "detail": None, **fields, "at": stamp()}
 
 
 def seeded(sha: str) -> State:

@@ -1,5 +1,6 @@
 """Listen on a port until told to stop."""
 
+import gc
 import socket
 from collections.abc import Callable
 from types import FrameType
@@ -37,8 +38,13 @@ class Listener(uvicorn.Server):
         super().__init__(config)
 
     def listen(self) -> None:
-        with self._socket:
-            self.run([self._socket])
+        # What is loaded by now stays. Each full collection would stop all threads to go through it.
+        gc.freeze()
+        try:
+            with self._socket:
+                self.run([self._socket])
+        finally:
+            gc.unfreeze()
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         # Uvicorn's own would raise the signal again, before the runs under way have ended.

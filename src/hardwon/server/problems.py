@@ -4,9 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from fastapi import FastAPI, Request
-from fastapi.exceptions import RequestValidationError
-from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import Scope
 
@@ -58,6 +55,10 @@ class Problem(errors.HardwonError):
         self.fields = fields
 
 
+class NoStore(errors.Missing):
+    """An agent has no store until its first learning run."""
+
+
 def invalid(*fields: BadField) -> Problem:
     shown = fields[:_MAX_FIELDS]
     return Problem(422, " ".join(f"{f.field}: {f.message}" for f in shown), fields=shown)
@@ -93,28 +94,6 @@ def reply(problem: Problem, scope: Scope, headers: Mapping[str, str] | None = No
         error["fields"] = [field._asdict() for field in problem.fields]
     headers = {**_HEADERS.get(problem.status, {}), **(headers or {})}
     return JSONResponse({"error": error}, problem.status, headers)
-
-
-def answer_errors(app: FastAPI) -> None:
-    @app.exception_handler(errors.HardwonError)
-    async def ours(request: Request, error: errors.HardwonError) -> JSONResponse:
-        return reply(as_problem(error), request.scope)
-
-    @app.exception_handler(HTTPException)
-    async def http(request: Request, error: HTTPException) -> JSONResponse:
-        return reply(Problem(error.status_code, f"{error.detail}."), request.scope, error.headers)
-
-    @app.exception_handler(RequestValidationError)
-    async def malformed(request: Request, error: RequestValidationError) -> JSONResponse:
-        if isinstance(error.body, bytes) or error.errors()[0]["type"] == "json_invalid":
-            message = "Send the body as JSON, with 'Content-Type: application/json'."
-            return reply(Problem(400, message), request.scope)
-        return reply(invalid(*fields_of(error.errors())), request.scope)
-
-    @app.exception_handler(Exception)
-    async def unforeseen(request: Request, error: Exception) -> JSONResponse:
-        message = "The server failed. Its log has the cause, under this request's id."
-        return reply(Problem(500, message), request.scope)
 
 
 def fields_of(faults: Sequence[Any]) -> Iterator[BadField]:

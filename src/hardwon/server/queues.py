@@ -1,7 +1,7 @@
 """The two durable queues, on DBOS: runs, and each agent's curation.
 
-A job carries only ids. It may be delivered again after a crash, and the runs' rows then say what
-is left to do.
+A job carries only ids, its agent's first. It may be delivered again after a crash, and the runs'
+rows then say what is left to do.
 """
 
 import math
@@ -9,8 +9,8 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -19,6 +19,7 @@ from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions, e
 from hardwon.server.database import Database, agents
 from hardwon.server.settings import Settings
 from hardwon.server.telemetry import log
+from hardwon.server.threads import AgentThreads
 
 RUNS, CURATION = "runs", "curation"
 _APP = "hardwon"
@@ -42,6 +43,7 @@ class Queues:
         # A lone node always has the same name, so DBOS recovers its jobs when it starts.
         self.node = f"node-{os.urandom(6).hex()}" if database.shared else "local"
         self.closing = False
+        self._threads = AgentThreads()
         self._client = DBOSClient(
             system_database_engine=database.engine,
             serializer=DBOSPortableJSONSerializer(),
@@ -49,7 +51,7 @@ class Queues:
             lazy=True,
         )
 
-    def start(self, run: Callable[[str], None], curate: Callable[..., None]) -> None:
+    def start(self, run: Callable[[str, str], None], curate: Callable[..., None]) -> None:
         # Before the launch, or the first poll would go by the limits of the last start.
         DBOS.migrate(self._database.engine.url.render_as_string(hide_password=False))
         register = self._client.register_queue
@@ -72,14 +74,14 @@ class Queues:
                 "log_level": "WARNING",
             }
         )
-        _register(RUNS, run)
-        _register(CURATION, curate)
+        _register(RUNS, partial(self._threads.call, run))
+        _register(CURATION, partial(self._threads.call, curate))
         # With learning off, proposals wait until it is on again.
         DBOS.listen_queues([RUNS, CURATION] if self._settings.learning else [RUNS])
         DBOS.launch()
 
-    def add_run(self, db: sa.Connection, run_id: str, attempt: int = 0) -> None:
-        self._add(db, RUNS, f"{run_id}-{attempt}", {}, run_id)
+    def add_run(self, db: sa.Connection, agent_id: str, run_id: str, attempt: int = 0) -> None:
+        self._add(db, RUNS, f"{run_id}-{attempt}", {}, agent_id, run_id)
 
     def add_curation(self, db: sa.Connection, agent_id: str) -> None:
         """A job that has not begun takes all the runs that end meanwhile, so one is enough."""
@@ -110,6 +112,7 @@ class Queues:
         """Take no more jobs, and wait this long at most for those under way."""
         self.closing = True
         DBOS.destroy(destroy_registry=True, workflow_completion_timeout_sec=math.ceil(seconds))
+        self._threads.release()
 
     def _add_curation(self, db: sa.Connection, agent_id: str, more: Any, *arguments: Any) -> None:
         id, options = f"curate-{time.time_ns():x}-{agent_id}", {"queue_partition_key": agent_id}
@@ -126,20 +129,16 @@ class Queues:
 
 
 def _register(name: str, work: Callable[..., None]) -> None:
-    def attempt(*arguments: Any) -> None:
-        # A store keeps a connection for each thread that has used it. DBOS's threads last, and
-        # each would end up with one to every store.
-        with ThreadPoolExecutor(1, name) as thread:
-            thread.submit(work, *arguments).result()
-
-    keep_trying = DBOS.step(
+    @DBOS.step(
         name=f"{name}-step", retries_allowed=True, max_attempts=1000, max_interval_seconds=30
-    )(attempt)
+    )
+    def keep_trying(*arguments: Any) -> None:
+        work(*arguments)
 
     @DBOS.workflow(name=name, max_recovery_attempts=None)
     def workflow(*arguments: Any) -> None:
         try:
-            attempt(*arguments)  # As a step it would cost two more transactions.
+            work(*arguments)  # As a step it would cost two more transactions.
         except Exception:
             # The work deals with its own faults. What gets this far is the database being away.
             log("job put off", error=True, queue=name)

@@ -14,6 +14,7 @@ from hardwon.harnesses.trust import OWN_PREFIX
 from hardwon.jobs import job as steps
 from hardwon.jobs.job import Fault, Job, JobEvent, Seeded, Turn
 from hardwon.jobs.mcp import ToolHost
+from hardwon.judges.questions import Judge
 from hardwon.notes.layout import JOURNAL, PIN
 from hardwon.server import learning
 from hardwon.server.agents import Agents
@@ -45,6 +46,7 @@ class Runner:
         homes: Homes,
         attempts: Attempts,
         harnesses: Callable[[str], Harness],
+        judge: Judge | None,
     ) -> None:
         self._settings = settings
         self._agents = agents
@@ -53,7 +55,7 @@ class Runner:
         self._harnesses = harnesses
         self.host: ToolHost | None = None
         self.sandbox = Sandbox(settings)
-        self._flows = Flows(settings, harnesses)
+        self._flows = Flows(settings, harnesses, judge)
 
     def obstacles(self, definition: Definition) -> list[str]:
         """Why the definition cannot run on this server; nothing if it can."""
@@ -65,11 +67,10 @@ class Runner:
             return [str(error)]
         return []
 
-    def run(self, run_id: str) -> None:
+    def run(self, agent_id: str, run_id: str) -> None:
         with self._attempts.claim(run_id) as attempt, suppress(TakenOver):
             if attempt is None:
                 return
-            agent_id = attempt.row.agent_id
             with span("run", attempt.trace, run_id=run_id, agent_id=agent_id) as traced:
                 if (ending := self._ending(attempt)) is None:
                     attempt.hand_back()

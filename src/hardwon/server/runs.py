@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from hardwon.errors import Missing
 from hardwon.server.agents import Agents
-from hardwon.server.database import Database, inputs, runs, stamp
+from hardwon.server.database import Database, inputs, runs
 from hardwon.server.idempotency import once
 from hardwon.server.problems import BadField, Problem, fields_of, invalid
 from hardwon.server.queues import Queues
@@ -23,14 +23,15 @@ from hardwon.server.shapes import (
     RUN_ID,
     Cancellation,
     Definition,
-    Page,
     Run,
     RunInput,
+    RunList,
     RunSummary,
     Task,
-    page,
+    next_cursor,
 )
 from hardwon.server.timeline import Timeline, entry, headline
+from hardwon.workflows.canonical import stamp
 from hardwon.workflows.document import load_workflow
 from hardwon.workflows.servable import unmet_input
 
@@ -39,6 +40,7 @@ CANCELLED = {"code": "cancelled", "message": "The run was cancelled."}
 FORGET_INPUT = inputs.update().where(inputs.c.run_id == sa.bindparam("run")).values(input=None)
 _STATES = {"queued": "waiting", "working": "working"}
 _ONE = runs.select().where(runs.c.id == sa.bindparam("id"))
+_ADD, _ADD_INPUT = runs.insert(), inputs.insert()
 _QUEUED = sa.select(sa.func.count()).where(runs.c.status == "queued")
 
 
@@ -73,10 +75,9 @@ class Runs:
             id,
             lambda: self._admit(id, agent_id, given),
         )
-        run = self.get(made)
         if self._waiting <= 1:  # Behind others, it is left to the next poll, which takes several.
             self._queues.wake()
-        return run
+        return self.get(made)
 
     def get(self, id: str) -> Run:
         row = self.row(id)
@@ -88,7 +89,7 @@ class Runs:
         limit: int = 20,
         cursor: str | None = None,
         status: str | None = None,
-    ) -> Page[RunSummary]:
+    ) -> RunList:
         """Newest first."""
         query = sa.select(*(column for column in runs.c if column is not runs.c.result))
         if agent_id is not None:
@@ -98,7 +99,8 @@ class Runs:
         if status:
             query = query.where(runs.c.status == status)
         rows = self._database.rows(query.order_by(runs.c.id.desc()).limit(limit + 1))
-        return page([RunSummary(**_summary(row)) for row in rows], limit, "run_id")
+        found = [RunSummary(**_summary(row)) for row in rows[:limit]]
+        return RunList(runs=found, next_cursor=next_cursor(rows, limit, "id"))
 
     def cancel(self, id: str) -> Cancellation:
         """A queued run ends now. A working one is stopped by the node that has it."""
@@ -160,13 +162,13 @@ class Runs:
         }
 
         def write(db: sa.Connection) -> None:
-            db.execute(runs.insert(), row)
+            db.execute(_ADD, row)
             self._waiting = db.execute(_QUEUED).scalar_one()
             if self._waiting > (most := self._settings.max_queued):
                 raise Problem(429, f"{most} runs are waiting already. Try again shortly.")
-            db.execute(inputs.insert(), {"run_id": id, "input": given.input, "trace": trace})
+            db.execute(_ADD_INPUT, {"run_id": id, "input": given.input, "trace": trace})
             self.timeline.add(db, id, 1, entry("user_message", text))
-            self._queues.add_run(db, id)
+            self._queues.add_run(db, agent_id, id)
 
         return write
 

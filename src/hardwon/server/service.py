@@ -74,7 +74,9 @@ class Service:
         self._curator = Curator(settings, database, self.homes, queues, secrets)
         self.judge = self._curator.judge
         self._attempts = Attempts(database, self.timeline, queues, secrets)
-        self._runner = Runner(settings, self.agents, self.homes, self._attempts, harnesses)
+        self._runner = Runner(
+            settings, self.agents, self.homes, self._attempts, harnesses, self.judge
+        )
         self.sandbox = self._runner.sandbox.kind
         self._stack = ExitStack()
 

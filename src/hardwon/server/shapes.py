@@ -1,7 +1,8 @@
 """The bodies of requests and replies. The OpenAPI document is made from these."""
 
 import json
-from typing import Annotated, Any, Generic, Literal, TypeVar
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from pydantic_core import PydanticCustomError
@@ -14,7 +15,6 @@ LEARNING: dict[str, Any] = {"x-contract": "learning/1"}
 Kind = Literal["agentic", "workflow"]
 Status = Literal["queued", "working", "input_required", "completed", "failed", "cancelled"]
 HarnessName = Literal["claude-agent", "codex", "pi"]
-_Item = TypeVar("_Item")
 
 
 def _portable(value: dict[str, Any]) -> dict[str, Any]:
@@ -267,13 +267,21 @@ class TimelinePage(BaseModel):
     cost: Cost
 
 
-class Page(BaseModel, Generic[_Item]):
-    items: list[_Item]
+class AgentList(BaseModel):
+    agents: list[Agent]
     next_cursor: str | None
 
 
-def page(items: list[_Item], limit: int, cursor: str) -> Page[_Item]:
-    """From up to `limit + 1` items. `cursor` names the field that they are ordered by."""
-    more = len(items) > limit
-    last = str(getattr(items[limit - 1], cursor)) if more else None
-    return Page(items=items[:limit], next_cursor=last)
+class RevisionList(BaseModel):
+    revisions: list[Revision]
+    next_cursor: str | None
+
+
+class RunList(BaseModel):
+    runs: list[RunSummary]
+    next_cursor: str | None
+
+
+def next_cursor(found: Sequence[object], limit: int, field: str) -> str | None:
+    """Where the next page starts, given up to `limit + 1` items in the order of `field`."""
+    return str(getattr(found[limit - 1], field)) if len(found) > limit else None

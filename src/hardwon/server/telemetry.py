@@ -12,7 +12,7 @@ from opentelemetry import propagate, trace
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from hardwon.server.database import stamp
+from hardwon.workflows.canonical import stamp
 
 logger = logging.getLogger("hardwon.server")
 _tracer = trace.get_tracer("hardwon")

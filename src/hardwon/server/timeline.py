@@ -14,8 +14,9 @@ from starlette.concurrency import run_in_threadpool
 from hardwon.guard.display import one_line
 from hardwon.harnesses.events import Text, ToolCall, ToolResult
 from hardwon.jobs.job import Fault, JobEvent, Step
-from hardwon.server.database import Database, stamp, timeline
+from hardwon.server.database import Database, timeline
 from hardwon.server.shapes import Row, Run, TimelinePage
+from hardwon.workflows.canonical import stamp
 
 MAX_TEXT = 32_000
 MAX_ROWS = 20_000
@@ -23,6 +24,7 @@ PAGE = 100
 MAX_WAIT_SECONDS = 25
 # Rows that this node writes wake their readers at once. Another node's are found by asking.
 _POLL_SECONDS = 0.25
+_ADD = timeline.insert()
 
 Entry = dict[str, Any]
 
@@ -102,9 +104,7 @@ class Timeline:
     def add(self, db: sa.Connection, run_id: str, seq: int, entry: Entry) -> None:
         text = entry["text"]
         row = {**entry, "text": text[:MAX_TEXT], "truncated": len(text) > MAX_TEXT}
-        db.execute(
-            timeline.insert(), {"run_id": run_id, "seq": seq, "row": row | {"at": time.time()}}
-        )
+        db.execute(_ADD, {"run_id": run_id, "seq": seq, "row": row | {"at": time.time()}})
 
     def announce(self, run_id: str) -> None:
         """Call this once the change is committed."""

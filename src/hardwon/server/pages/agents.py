@@ -13,12 +13,10 @@ from pydantic import ValidationError
 from starlette.concurrency import run_in_threadpool
 from starlette.responses import Response
 
-from hardwon.api import Store
 from hardwon.errors import HardwonError, Invalid, Missing
-from hardwon.server.homes import NoStore
 from hardwon.server.pages import runs
 from hardwon.server.pages.render import HEADERS, fragment
-from hardwon.server.pages.visit import Home, Unused, Visit, fingerprint
+from hardwon.server.pages.visit import Home, Visit, fingerprint
 from hardwon.server.service import Service
 from hardwon.server.shapes import Run, RunInput
 
@@ -30,20 +28,21 @@ class AgentPages:
         self._service = service
 
     def home(self, agent: str) -> Home:
+        agents, homes = self._service.agents, self._service.homes
         try:
-            name = self._service.agents.get(agent).definition.name
+            name = agents.definition(agent, agents.row(agent).current).name
         except Missing:
             raise Missing("No agent has that id.") from None
-        changing = partial(self._service.homes.changing, agent, create=True)
-        return Home(name, partial(self._store, agent), changing, agent)
+        changing = partial(homes.changing, agent, create=True)
+        return Home(name, partial(homes.reading, agent), changing, agent)
 
     def show_agents(self, visit: Visit) -> Response:
         listed = self._service.agents.list(50, _cursor(visit))
         held = {}
         # With remotes, each store would first be synced.
-        for agent in () if self._service.settings.remote else listed.items:
+        for agent in () if self._service.settings.remote else listed.agents:
             with suppress(HardwonError):
-                held[agent.agent_id] = self._store(agent.agent_id).held_count()
+                held[agent.agent_id] = self._service.homes.reading(agent.agent_id).held_count()
         return visit.page("agents", listed=listed, held=held)
 
     def show_runs(self, visit: Visit, error: HardwonError | None = None) -> Response:
@@ -56,7 +55,7 @@ class AgentPages:
             error,
             agent=agent,
             warnings=self._service.warnings(agent.definition),
-            found=[(run, runs.find(visit.store_if_any, run.run_id)) for run in listed.items],
+            found=[(run, runs.find(visit.store_if_any, run.run_id)) for run in listed.runs],
             cursor=listed.next_cursor,
             nonce=secrets.token_hex(12),
         )
@@ -126,12 +125,6 @@ class AgentPages:
             run = self._service.runs.get(visit.name)
             return run if run.agent_id == visit.request.path_params["agent"] else None
         return None
-
-    def _store(self, agent: str) -> Store:
-        try:
-            return self._service.homes.reading(agent)
-        except NoStore as error:
-            raise Unused(str(error)) from None
 
 
 def _is_live(run: Run) -> bool:

@@ -43,6 +43,12 @@ def fragment(template: str, values: Mapping[str, Any]) -> str:
     return _templates.get_template(f"{template}.html").render(values)
 
 
+def compile_templates() -> None:
+    """Now, so that no page waits for its own."""
+    for name in _templates.list_templates():
+        _templates.get_template(name)
+
+
 def redirect(to: str) -> Response:
     return Response(status_code=303, headers={**HEADERS, "Location": to})
 

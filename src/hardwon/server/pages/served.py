@@ -9,6 +9,7 @@ from hardwon.server.access import API
 from hardwon.server.app import create_app
 from hardwon.server.pages.agents import AgentPages
 from hardwon.server.pages.door import Door, is_public
+from hardwon.server.pages.render import compile_templates
 from hardwon.server.pages.sitemap import PAGES
 from hardwon.server.pages.visit import Home, Page, route
 from hardwon.server.problems import Problem, reply
@@ -18,6 +19,7 @@ _HINT = "The token is HARDWON_TOKEN, or else the file .token in the server's dat
 
 
 def served_app(service: Service) -> FastAPI:
+    compile_templates()
     door, pages = Door(service.access, _HINT), AgentPages(service)
 
     def refuse(problem: Problem, scope: Scope) -> Response:

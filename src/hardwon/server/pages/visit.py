@@ -23,7 +23,7 @@ from hardwon.errors import Blocked, HardwonError, Invalid, Missing, TooLarge
 from hardwon.guard.guard import Guard
 from hardwon.server.pages.door import Door, read_form
 from hardwon.server.pages.render import html, redirect
-from hardwon.server.problems import Problem, as_problem
+from hardwon.server.problems import NoStore, Problem, as_problem
 from hardwon.store.follow import refresh
 
 _MAX_FLASH = 600
@@ -33,10 +33,6 @@ _warnings: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
 
 class Outdated(Blocked):
     """What a person acted on is no longer as their page showed it."""
-
-
-class Unused(Missing):
-    """An agent has no store until its first learning run."""
 
 
 @dataclass(frozen=True)
@@ -206,7 +202,7 @@ def route(page: Page, door: Door, find_home: Callable[[Request], Home | None]) -
                 raise Problem(403, "That form is out of date. Load its page again.")
             return handler(visit)
         except HardwonError as error:
-            if isinstance(error, Unused) and handler is page.show and "{name" not in page.path:
+            if isinstance(error, NoStore) and handler is page.show and "{name" not in page.path:
                 return visit.page("begin")
             return visit.failed(error)
 

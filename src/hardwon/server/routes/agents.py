@@ -3,22 +3,11 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
-from pydantic import BaseModel
 
 from hardwon.server.routes.common import IfMatch, Key, Limit, Serving
-from hardwon.server.shapes import AGENT_ID, Agent, AgentInput, CurrentInput, Revision
+from hardwon.server.shapes import AGENT_ID, Agent, AgentInput, AgentList, CurrentInput, RevisionList
 
 router = APIRouter(prefix="/agents", tags=["agents"])
-
-
-class AgentList(BaseModel):
-    agents: list[Agent]
-    next_cursor: str | None
-
-
-class RevisionList(BaseModel):
-    revisions: list[Revision]
-    next_cursor: str | None
 
 
 def _tagged(agent: Agent, response: Response) -> Agent:
@@ -47,8 +36,7 @@ def list_agents(
     limit: Limit = 20,
     cursor: Annotated[str | None, Query(pattern=AGENT_ID)] = None,
 ) -> AgentList:
-    page = service.agents.list(limit, cursor)
-    return AgentList(agents=page.items, next_cursor=page.next_cursor)
+    return service.agents.list(limit, cursor)
 
 
 @router.get("/{agent_id}")
@@ -73,8 +61,7 @@ def list_revisions(
     limit: Limit = 20,
     cursor: Annotated[int | None, Query(ge=1, lt=2**31)] = None,
 ) -> RevisionList:
-    page = service.agents.revisions(agent_id, limit, cursor)
-    return RevisionList(revisions=page.items, next_cursor=page.next_cursor)
+    return service.agents.revisions(agent_id, limit, cursor)
 
 
 @router.post("/{agent_id}/current")

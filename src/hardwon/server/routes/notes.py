@@ -9,11 +9,11 @@ from pydantic import BaseModel, ConfigDict, Field, computed_field
 
 from hardwon.api import Store
 from hardwon.curation.report import explain
-from hardwon.server.homes import NoStore
-from hardwon.server.problems import blaming
+from hardwon.server.listing import notes_after
+from hardwon.server.problems import NoStore, blaming
 from hardwon.server.routes.common import Limit, Name, Serving
 from hardwon.server.service import Service
-from hardwon.server.shapes import LEARNING, Given, Remark, Words, page
+from hardwon.server.shapes import LEARNING, Given, Remark, Words, next_cursor
 
 router = APIRouter(tags=["learning"])
 AGENT = "/agents/{agent_id}/learning"
@@ -126,9 +126,10 @@ def if_any(service: Service, agent_id: str, read: Callable[[Store], list[_Found]
 def overview(service: Serving, agent_id: str) -> Overview:
     with suppress(NoStore):
         store = service.homes.reading(agent_id)
+        stats = store.stats(limit=0)
         return Overview(
-            commit=store.log(1)[0].sha,
-            notes=len(store.notes()),
+            commit=stats.commit,
+            notes=stats.statuses["active"],
             held=store.held_count(),
             problems=store.problems(),
         )
@@ -143,11 +144,10 @@ def list_notes(
     limit: Limit = 20,
     cursor: Cursor = None,
 ) -> NoteList:
-    notes = if_any(
-        service, agent_id, lambda store: store.notes(None if status == "all" else status)
-    )
-    shown = page([note for note in notes if note.path > (cursor or "")][: limit + 1], limit, "path")
-    return NoteList.model_validate({"notes": shown.items, "next_cursor": shown.next_cursor})
+    wanted = None if status == "all" else status
+    found = if_any(service, agent_id, lambda store: notes_after(store, cursor, wanted, limit + 1))
+    after = next_cursor(found, limit, "path")
+    return NoteList.model_validate({"notes": found[:limit], "next_cursor": after})
 
 
 @router.get(f"{AGENT}/search")

@@ -5,28 +5,14 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.sse import EventSourceResponse, format_sse_event
-from pydantic import BaseModel
 
 from hardwon.server.routes.common import Key, Limit, Serving
-from hardwon.server.shapes import (
-    RUN_ID,
-    Cancellation,
-    Run,
-    RunInput,
-    RunSummary,
-    Status,
-    TimelinePage,
-)
+from hardwon.server.shapes import RUN_ID, Cancellation, Run, RunInput, RunList, Status, TimelinePage
 from hardwon.server.timeline import MAX_WAIT_SECONDS
 
 router = APIRouter(tags=["runs"])
 Cursor = Annotated[str | None, Query(pattern=RUN_ID)]
 STREAM = "text/event-stream"
-
-
-class RunList(BaseModel):
-    runs: list[RunSummary]
-    next_cursor: str | None
 
 
 @router.post("/agents/{agent_id}/runs", status_code=202)
@@ -46,16 +32,14 @@ def list_agent_runs(
     cursor: Cursor = None,
     status: Status | None = None,
 ) -> RunList:
-    page = service.runs.list(agent_id, limit, cursor, status)
-    return RunList(runs=page.items, next_cursor=page.next_cursor)
+    return service.runs.list(agent_id, limit, cursor, status)
 
 
 @router.get("/runs")
 def list_runs(
     service: Serving, limit: Limit = 20, cursor: Cursor = None, status: Status | None = None
 ) -> RunList:
-    page = service.runs.list(None, limit, cursor, status)
-    return RunList(runs=page.items, next_cursor=page.next_cursor)
+    return service.runs.list(None, limit, cursor, status)
 
 
 @router.get("/runs/{run_id}")
