@@ -84,8 +84,8 @@ def starts():
             store.add(text)
         pairs = [(start_ms(api, plain), start_ms(api, learning)) for _ in range(STARTS + 1)][1:]
     off, on = map(statistics.median, zip(*pairs, strict=True))
-    print(f"Start of a run: {off:.1f} ms without learning, {on:.1f} ms with {NOTES} notes")
-    print(f"  learning adds {on - off:.1f} ms (medians of {STARTS})")
+    print(f"| The start of a run without learning | {off:.0f} ms | |")
+    print(f"| What learning adds to it, at {NOTES} notes | {on - off:.0f} ms | 25 ms |", flush=True)
 
 
 def throughput(count):
@@ -112,10 +112,13 @@ def throughput(count):
         )
     assert states == {"merged": count}, states
     assert curated == Counter(runs), "each run must be curated exactly once"
-    print(f"{count} runs over {AGENTS} agents, each curated once: {count / seconds:.1f} runs/s")
-    print(f"  {cpu / count * 1000:.1f} ms of CPU a run, {peak / 1e6:.0f} MB of memory at most")
+    name = f"{count:,} runs over {AGENTS} agents, each noting one thing and curated once"
+    rate = f"{count / seconds:.1f} runs/s, at {cpu / count * 1000:.0f} ms of CPU each"
+    print(f"| {name} | {rate} | 20 runs/s |")
+    print(f"| The server's memory meanwhile | {peak / 1e6:.0f} MB | 300 MB |")
 
 
 if __name__ == "__main__":
+    print("| | Measured | Aim |\n| --- | --- | --- |")
     starts()
     throughput(int(sys.argv[1]) if len(sys.argv) > 1 else 1000)
