@@ -106,7 +106,7 @@ class Reader:
     @resilient
     def held(self, *, rejected: bool = False) -> list[Held]:
         """The notes that wait for a person, oldest first, or those that were turned down."""
-        from hardwon.curation.review import entries
+        from hardwon.curation.queue import entries
 
         self.repo.recover()
         return entries(self.repo.review(), self.context.guard(), rejected=rejected)
@@ -198,7 +198,7 @@ class Reader:
 
     @resilient
     def attention(self, project: StrPath | None = None) -> Attention:
-        from hardwon.curation.review import count_held_for
+        from hardwon.curation.queue import count_held_for
         from hardwon.evidence.stale import Attention
 
         hurting = count_held_for(self.repo.review(), "hurts")

@@ -7,6 +7,7 @@ import pytest
 
 from tests.faults.checks import recover
 from tests.faults.children import run, trials
+from tests.support.stores import commit
 
 PAGE = 4096
 
@@ -110,3 +111,28 @@ def test_a_flipped_letter_reaches_no_prompt(solo):
     shown = run(prompt).value()
     assert "keep_old_note" in shown
     assert "slog" not in shown
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "snapshots SET mask = CAST(replace(mask, char(2), char(1)) AS BLOB)",
+        "snapshots SET config = replace(config, '200', '1')",
+        "listings SET data = CAST('Damaged' AS BLOB)",
+        "docs SET data = CAST('Damaged' AS BLOB)",
+        *(f"docs SET {name} = 'Damaged'" for name in ("line", "description", "path", "note_id")),
+    ],
+)
+def test_nothing_that_a_run_is_shown_follows_a_damaged_value(store, tmp_path, damage):
+    store.add("Listed, on ports.")
+    store.retire(store.add("Retired, on ports.").slug)
+    commit(store, {"unlisted.md": "Unlisted, on ports."})
+
+    def shown(name):
+        started = store.start_run(name, into=tmp_path / name)
+        copy = {path.name: path.read_bytes() for path in (tmp_path / name).glob(".learning/*")}
+        return started.section, started.given, copy, started.recall("unlisted ports")
+
+    before = shown("before")
+    assert store.repo.view().db.execute(f"UPDATE {damage}").rowcount
+    assert shown("after") == before

@@ -155,7 +155,7 @@ class Draft:
             data = self.review[path]
         else:
             rows = self.queue.where("path = ?", path)
-            data = self.queue.select("data", rows)[rows[0]][0] if rows else None
+            data = self.queue.stored(rows)[rows[0]].data if rows else None
         return parse_entry(data) if data else None
 
     def put_entry(self, entry: Held) -> None:

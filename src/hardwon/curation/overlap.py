@@ -52,12 +52,12 @@ def _new(draft: Draft, side: View, other: View, base: View | None) -> dict[int, 
     """By row, the active and retired notes that only this side has, if unchanged since."""
     known = [view.mask for view in (other, base) if view]
     rows = [r for r in side.rows(LIVE, IDLE) if not any(mark_of(mask, r) for mask in known)]
-    stored = side.select("data", rows)
+    stored = side.stored(rows)
     return {
         row: note
         for row, note in zip(rows, side.notes(rows), strict=True)
         if note.status in ("active", "retired")
-        and draft.read(note.path) == stored[row][0]
+        and draft.read(note.path) == stored[row].data
         and not draft.guard.holds_secret(note.text)
     }
 

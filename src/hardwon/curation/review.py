@@ -11,46 +11,21 @@ from hardwon.curation.draft import Draft
 from hardwon.curation.examiner import Examiner
 from hardwon.curation.people import active_with_text, require_text, with_text
 from hardwon.curation.publish import Publisher
+from hardwon.curation.queue import entries, masked_entry
 from hardwon.curation.report import Item, Report, RunReport, pending
 from hardwon.curation.sharing import finish_sharing
 from hardwon.curation.standards import Standards
 from hardwon.errors import Blocked, Invalid, JudgeFailed, Missing, Refused
 from hardwon.evidence.stale import kept_detail, project_folder
 from hardwon.files import StrPath
-from hardwon.guard.guard import Guard
 from hardwon.notes.candidate import Candidate
 from hardwon.notes.layout import make_slug
 from hardwon.notes.note import Note
-from hardwon.store.entries import Held, parse_entry
+from hardwon.store.entries import Held
 from hardwon.store.record import Record
-from hardwon.store.view import IDLE, LIVE, View
 
 # A judge cannot settle these: they wait for a person whatever it would say.
 _FOR_PEOPLE = ("both_edited", "descendant", "hurts")
-
-
-def entries(queue: View, guard: Guard, *, rejected: bool = False) -> list[Held]:
-    """The held notes, or the rejected ones, oldest first. A secret known since then is masked."""
-    rows = queue.select("data", queue.rows(IDLE if rejected else LIVE))
-    found = [_masked(parse_entry(data), guard) for (data,) in rows.values()]
-    return sorted(found, key=lambda entry: (entry.at, entry.runs, entry.id))
-
-
-def count_held_for(queue: View, reason: str) -> int:
-    (count,) = queue.db.execute(
-        "SELECT count(*) FROM docs WHERE id IN (SELECT value FROM json_each(?))"
-        " AND json_extract(CAST(data AS TEXT), '$.reason') = ?",
-        (str(queue.rows(LIVE)), reason),
-    ).fetchone()
-    return int(count)
-
-
-def _masked(entry: Held, guard: Guard) -> Held:
-    if not guard.holds_secret("\0".join([entry.text, *entry.evidence])):
-        return entry
-    return entry._replace(
-        text=guard.scrub(entry.text), evidence=[*map(guard.scrub, entry.evidence)]
-    )
 
 
 def find_entry(draft: Draft, name: str) -> Held:
@@ -125,7 +100,7 @@ def turn_down(draft: Draft, entry: Held, reason: str) -> None:
         draft.take_out(note, "retired", reason)
         draft.drop_entry(entry.id)
     else:
-        turned_down = _masked(entry, draft.guard)._replace(status="rejected", reason=reason)
+        turned_down = masked_entry(entry, draft.guard)._replace(status="rejected", reason=reason)
         draft.put_entry(turned_down._replace(rules=""))
         draft.log("rejected", entry.id, reason)
 

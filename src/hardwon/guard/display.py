@@ -10,6 +10,8 @@ from hardwon.guard.invisible import find_invisible
 
 def printable(text: str) -> str:
     """Show control, bidirectional and other unseen characters as escapes. Lines and tabs stay."""
+    if text.isascii() and text.isprintable():
+        return text
     text = text.replace("\r\n", "\n")
     pieces = []
     done = 0

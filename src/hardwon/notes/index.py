@@ -1,7 +1,8 @@
 """MEMORY.md. People keep headings and prose in it, so a change touches only the lines concerned."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Set
+from functools import lru_cache
 from typing import NamedTuple
 
 from hardwon.notes.layout import INDEX
@@ -36,7 +37,8 @@ def numbered_index(data: bytes) -> dict[int, IndexLine]:
     return {at: IndexLine(text, *names_in(text, code=at in code)) for at, text in shown.items()}
 
 
-def _loaded(data: bytes) -> tuple[dict[int, str], set[int]]:
+@lru_cache(maxsize=2)  # One change looks at the same index several times.
+def _loaded(data: bytes) -> tuple[Mapping[int, str], Set[int]]:
     """The text of each loaded line, and which of them are in code blocks."""
     lines = read_lines(data, INDEX).lines
     code = code_lines(lines)

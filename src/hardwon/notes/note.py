@@ -74,6 +74,11 @@ def describe(text: str) -> str:
     return one_line(text, DESCRIPTION_LIMIT)
 
 
+def words_of(note: Note) -> str:
+    """All of a note that a run may be shown, as one text to check."""
+    return f"{note.id}\0{note.path}\0{note.name}\0{note.description}\0{note.text}"
+
+
 def active_notes(notes: Iterable[Note]) -> list[Note]:
     return [note for note in notes if note.status == "active"]
 

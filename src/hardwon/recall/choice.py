@@ -123,9 +123,8 @@ class _Source:
 
     def _read(self, wanted: Iterator[tuple[str | None, Sequence[int]]]) -> Iterator[Line]:
         checking = bool(self._guard.secret_values())
-        columns = "note_id, line, path, " + ("text" if checking else "''")
         while batch := list(islice(wanted, 48)):
-            docs = self._view.select(columns, (row for _, rows in batch for row in rows))
+            docs = self._view.lines((row for _, rows in batch for row in rows), texts=checking)
             texts = [docs[rows[0]][1] if text is None else text for text, rows in batch]
             # One pass over the batch settles the usual case, in which nothing is found.
             suspect = checking and self._guard.holds_secret(

@@ -8,7 +8,7 @@ from itertools import chain
 from hardwon.errors import warn
 from hardwon.guard.guard import Guard
 from hardwon.notes.layout import INDEX
-from hardwon.notes.note import Note
+from hardwon.notes.note import Note, words_of
 from hardwon.recall.choice import Choice, choose
 from hardwon.recall.ranking import by_use
 from hardwon.runs.context import Context
@@ -58,19 +58,16 @@ class Sight:
         return note if note and note.status == "active" and not self.holds_back(note.id) else None
 
     def without_secrets(self, notes: list[Note]) -> list[Note]:
-        def words(note: Note) -> str:
-            return f"{note.path}\0{note.name}\0{note.description}\0{note.text}"
-
-        if not self._guard.holds_secret("\0".join(map(words, notes))):
+        if not self._guard.holds_secret("\0".join(map(words_of, notes))):
             return notes
-        unsafe = {note.path for note in notes if self._guard.holds_secret(words(note))}
+        unsafe = {note.path for note in notes if self._guard.holds_secret(words_of(note))}
         self.name_skipped([f"{path}: It holds a known secret." for path in sorted(unsafe)])
         return [note for note in notes if note.path not in unsafe]
 
     def files(self, task: str, given: Sequence[str], limit: int) -> dict[str, bytes]:
         """The index and the best notes, as they are stored."""
         rows = self._best(task, given, limit)
-        docs = self.view.select("note_id, path, data", rows)
+        docs = self.view.stored(rows)
         gone = {row for row, (id, _, _) in docs.items() if self.holds_back(id)}
         # A harness that finds such a file in the project loads it as rules.
         gone.update(row for row, (_, path, _) in docs.items() if re.search(_RULES_NAME, path))

@@ -12,7 +12,7 @@ from hardwon.files import LOCK_SECONDS, locked, refuse_links
 from hardwon.store import words
 
 # Raise this with any change to the schema, the note reader or the guard's verdicts.
-VERSION = 7
+VERSION = 9
 
 _SCHEMA = """
 CREATE TABLE meta(key TEXT PRIMARY KEY, value) WITHOUT ROWID;
@@ -20,7 +20,7 @@ CREATE TABLE meta(key TEXT PRIMARY KEY, value) WITHOUT ROWID;
 -- One row for each version of a note, workflow file or review entry. Rows are only ever added.
 CREATE TABLE docs(
     id INTEGER PRIMARY KEY, path, blob, note_id TEXT, slug, status, kind, type, digest, line,
-    name, description, superseded_by, origin, text, data
+    line_sum, data_sum, name, description, superseded_by, origin, text, data
 );
 CREATE UNIQUE INDEX docs_path ON docs(path, blob);
 CREATE INDEX docs_note ON docs(note_id);
@@ -29,9 +29,11 @@ CREATE INDEX docs_successor ON docs(superseded_by) WHERE superseded_by IS NOT NU
 CREATE INDEX docs_digest ON docs(digest);
 
 -- A commit as a mask over docs, with what a seed needs beside the notes.
-CREATE TABLE snapshots(n INTEGER PRIMARY KEY, ref, sha, listing, config, mask);
+CREATE TABLE snapshots(n INTEGER PRIMARY KEY, ref, sha, listing, checksum, config, mask);
 CREATE UNIQUE INDEX snapshots_sha ON snapshots(sha, ref);
-CREATE TABLE listings(id INTEGER PRIMARY KEY AUTOINCREMENT, names_shard, checksum, body, data);
+CREATE TABLE listings(
+    id INTEGER PRIMARY KEY AUTOINCREMENT, names_shard, checksum, data_sum, body, data
+);
 
 -- The history of main.
 CREATE TABLE commits(sha TEXT PRIMARY KEY, depth) WITHOUT ROWID;

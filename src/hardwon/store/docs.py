@@ -9,7 +9,7 @@ from hardwon.errors import FormatError
 from hardwon.guard.guard import Guard
 from hardwon.notes.index import index_line
 from hardwon.notes.layout import CAPS, is_note_path, tier_of
-from hardwon.notes.note import Note, parse_note
+from hardwon.notes.note import Note, parse_note, words_of
 from hardwon.progress import counted
 from hardwon.store import words
 from hardwon.store.entries import is_entry_path, parse_entry
@@ -92,16 +92,16 @@ def _read(ref: str, path: str, data: bytes) -> Note:
 
 
 def _insert(db: sqlite3.Connection, key: tuple[str, str], note: Note, data: bytes) -> int:
-    origin = json.dumps(
-        [note.supersedes, note.runs, note.sha, note.untrusted, note.uses, checksum(note.text)]
-    )
+    whole = checksum(words_of(note._replace(path=key[0])))
+    origin = json.dumps([note.supersedes, note.runs, note.sha, note.untrusted, note.uses, whole])
+    line = index_line(note) if note.path else None
     cursor = db.execute(
-        "INSERT INTO docs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO docs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         (
             *key,
             *(note.id, note.slug, note.status, note.kind, note.type),
             text_digest(note.text) if note.text else None,
-            index_line(note) if note.path else None,
+            *(line, checksum(f"{note.id} {line}"), checksum(key[0], data)),
             *(note.name, note.description, note.superseded_by, origin, note.text, data),
         ),
     )

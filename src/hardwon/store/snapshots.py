@@ -11,7 +11,7 @@ from hardwon.notes.layout import CONFIG, INDEX
 from hardwon.store.config import Config, parse_config
 from hardwon.store.docs import add_docs, is_indexed, read_plain, row_key
 from hardwon.store.refs import MAIN
-from hardwon.store.view import LIVE, checksum
+from hardwon.store.view import LIVE, View, checksum
 
 if TYPE_CHECKING:
     from hardwon.store.objects import Objects
@@ -24,10 +24,11 @@ def add_snapshot(db: sqlite3.Connection, objects: "Objects", ref: str, sha: str)
     """Call inside a write transaction."""
     if db.execute("SELECT 1 FROM snapshots WHERE sha = ? AND ref = ?", (sha, ref)).fetchone():
         return
-    base, listing, config, old_mask = _latest(db, objects, ref)
-    deltas = objects.diff(base, sha)
+    base = _latest(db, objects, ref)
+    listing, config = base.listing_id, base.config_json
+    deltas = objects.diff(base.sha or None, sha)
     indexed = [delta for delta in deltas if is_indexed(ref, delta.path)]
-    mask = bytearray(old_mask)
+    mask = bytearray(base.mask)
     for key in [row_key(path, old) for path, old, _ in indexed if old]:
         mask[db.execute("SELECT id FROM docs WHERE path = ? AND blob = ?", key).fetchone()[0]] = 0
     for row, mark in add_docs(db, objects, ref, [(path, new) for path, _, new in indexed if new]):
@@ -40,21 +41,17 @@ def add_snapshot(db: sqlite3.Connection, objects: "Objects", ref: str, sha: str)
         if config is None or CONFIG in changed:
             config = _config(objects, sha)
     db.execute(
-        "INSERT INTO snapshots VALUES (NULL, ?, ?, ?, ?, ?)",
-        (ref, sha, listing, config, bytes(mask)),
+        "INSERT INTO snapshots VALUES (NULL, ?, ?, ?, ?, ?, ?)",
+        (ref, sha, listing, checksum(f"{config} {listing}", bytes(mask)), config, mask),
     )
     _drop_old(db, ref)
 
 
-def _latest(
-    db: sqlite3.Connection, objects: "Objects", ref: str
-) -> tuple[str | None, int | None, str | None, bytes]:
-    row = db.execute(
-        "SELECT sha, listing, config, mask FROM snapshots WHERE ref = ? ORDER BY n DESC LIMIT 1",
-        (ref,),
-    ).fetchone()
+def _latest(db: sqlite3.Connection, objects: "Objects", ref: str) -> View:
+    query = "SELECT sha FROM snapshots WHERE ref = ? ORDER BY n DESC LIMIT 1"
+    row = db.execute(query, (ref,)).fetchone()
     # The commit is gone if someone rewrote history and pruned it.
-    return row if row and objects.resolve(row[0]) else (None, None, None, b"")
+    return (row and objects.resolve(row[0]) and View.load(db, ref, row[0])) or View(db, "")
 
 
 def _drop_old(db: sqlite3.Connection, ref: str) -> None:
@@ -102,8 +99,8 @@ def _add_listing(db: sqlite3.Connection, objects: "Objects", sha: str, mask: byt
     shown = _live_lines(db, mask, lines)
     body = {"lines": shown, "intact": not problems and len(shown) == whole, "problems": problems}
     text = json.dumps(body)
-    row = b"notes/" in data, checksum(text), text, data
-    return db.execute("INSERT INTO listings VALUES (NULL, ?, ?, ?, ?)", row).lastrowid
+    row = b"notes/" in data, checksum(text), checksum("", data), text, data
+    return db.execute("INSERT INTO listings VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid
 
 
 def _without_refused(guard: Guard, lines: list[IndexLine]) -> list[IndexLine]:

@@ -5,10 +5,10 @@ import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from hardwon.errors import FormatError, Invalid, Missing
-from hardwon.notes.note import Note
+from hardwon.notes.note import Note, words_of
 from hardwon.store.config import Config
 
 # What a row of `docs` counts as in a commit's mask. 0 means that the commit does not have it.
@@ -23,6 +23,8 @@ SELECT d.id, path, slug, note_id, name, description, type, d.kind, status, text,
     (SELECT group_concat(run, ' ') FROM events WHERE subject = note_id AND verb = 'relearned')
 FROM docs d LEFT JOIN ranks ON note = note_id WHERE d.id IN (SELECT value FROM json_each(?))
 """
+# Twice as quick as json.loads on a short text, and a store has thousands to read.
+_read_json = json.JSONDecoder().raw_decode
 
 
 class Listing:
@@ -53,14 +55,20 @@ class Listing:
         return [at for at, (_, rows) in enumerate(self.lines) if not rows]
 
 
-def checksum(text: str) -> int:
-    """SQLite keeps none, and would hand a damaged text to a prompt."""
-    return zlib.crc32(text.encode())
+class Stored(NamedTuple):
+    id: str
+    path: str
+    data: bytes
 
 
-def _require_whole(text: str, expected: int) -> None:
-    if not isinstance(text, str) or checksum(text) != expected:
-        raise sqlite3.DatabaseError("a text does not match its checksum")
+def checksum(text: str, data: bytes = b"") -> int:
+    """SQLite keeps none. All that can reach a prompt, or decides what does, is stored with one."""
+    return zlib.crc32(data, zlib.crc32(text.encode()))
+
+
+def _require_whole(expected: int, text: str, data: bytes = b"") -> None:
+    if not (isinstance(text, str) and isinstance(data, bytes) and checksum(text, data) == expected):
+        raise sqlite3.DatabaseError("a value does not match its checksum")
 
 
 def mark_of(mask: bytes, row: int) -> int:
@@ -93,20 +101,23 @@ class View:
         self.db = db
         self.sha = sha
         self.mask = mask
-        self._config = config
-        self._listing = listing
+        self.config_json = config
+        self.listing_id = listing
         self.later_uses: Mapping[str, int] = {}
         """For a commit behind `main`, the uses that were counted after it."""
 
     @classmethod
     def load(cls, db: sqlite3.Connection, ref: str, sha: str) -> "View | None":
-        query = "SELECT mask, config, listing FROM snapshots WHERE sha = ? AND ref = ?"
-        row = db.execute(query, (sha, ref)).fetchone()
-        return cls(db, sha, *row) if row else None
+        query = "SELECT mask, config, listing, checksum FROM snapshots WHERE sha = ? AND ref = ?"
+        if (row := db.execute(query, (sha, ref)).fetchone()) is None:
+            return None
+        mask, config, listing, expected = row
+        _require_whole(expected, f"{config} {listing}", mask)
+        return cls(db, sha, mask, config, listing)
 
     @cached_property
     def config(self) -> Config:
-        values = json.loads(self._config or "{}")
+        values = json.loads(self.config_json or "{}")
         if "error" in values:
             raise FormatError(values["error"])
         return Config(**values)
@@ -114,7 +125,7 @@ class View:
     @cached_property
     def listing(self) -> Listing:
         query = "SELECT body, checksum FROM listings WHERE id = ?"
-        row = self.db.execute(query, (self._listing,)).fetchone()
+        row = self.db.execute(query, (self.listing_id,)).fetchone()
         return _parse_listing(*row) if row else Listing()
 
     @cached_property
@@ -124,8 +135,10 @@ class View:
 
     @property
     def index_data(self) -> bytes:
-        row = self.db.execute("SELECT data FROM listings WHERE id = ?", (self._listing,)).fetchone()
-        return bytes(row[0]) if row else b""
+        query = "SELECT data_sum, data FROM listings WHERE id = ?"
+        expected, data = self.db.execute(query, (self.listing_id,)).fetchone() or (0, b"")
+        _require_whole(expected, "", data)
+        return bytes(data)
 
     @property
     def files(self) -> "WorkflowFiles":
@@ -159,8 +172,25 @@ class View:
         query = f"SELECT id, {columns} FROM docs WHERE id IN (SELECT value FROM json_each(?))"
         return {row[0]: row[1:] for row in self.db.execute(query, (json.dumps(list(rows)),))}
 
+    def stored(self, rows: Iterable[int]) -> dict[int, Stored]:
+        """Each row's file, as it was committed."""
+        found = {}
+        for row, (id, path, data, expected) in self.select(
+            "note_id, path, data, data_sum", rows
+        ).items():
+            _require_whole(expected, path, data)
+            found[row] = Stored(id, path, data)
+        return found
+
+    def lines(self, rows: Iterable[int], *, texts: bool) -> dict[int, tuple[Any, ...]]:
+        """Each note's id, the index line that is made for it, its path and, if wanted, its text."""
+        found = self.select(f"note_id, line, path, {'text' if texts else 'NULL'}, line_sum", rows)
+        for id, line, _, _, expected in found.values():
+            _require_whole(expected, f"{id} {line}")
+        return found
+
     def notes(self, rows: Sequence[int]) -> list[Note]:
-        found = {row[0]: _note(*row[1:]) for row in self.db.execute(_NOTES, (json.dumps(rows),))}
+        found = {row[0]: _note(row) for row in self.db.execute(_NOTES, (json.dumps(rows),))}
         return [found[row] for row in rows]
 
     def where(self, condition: str, *values: object) -> list[int]:
@@ -200,7 +230,7 @@ class WorkflowFiles(Mapping[str, bytes]):
         rows = self._view.db.execute("SELECT id FROM docs WHERE path = ?", (path,))
         for (row,) in rows.fetchall():
             if mark_of(self._view.mask, row) == FILE:
-                return bytes(self._view.select("data", [row])[row][0])
+                return self._view.stored([row])[row].data
         raise KeyError(path)
 
     def __iter__(self) -> Iterator[str]:
@@ -221,14 +251,17 @@ class WorkflowFiles(Mapping[str, bytes]):
 
 @lru_cache(maxsize=8)
 def _parse_listing(body: str, expected: int) -> Listing:
-    _require_whole(body, expected)
+    _require_whole(expected, body)
     return Listing(**json.loads(body))
 
 
-def _note(*row: Any) -> Note:
-    *plain, origin, counted, relearned = row
-    supersedes, runs, sha, untrusted, carried, expected = json.loads(origin)
-    _require_whole(plain[Note._fields.index("text")], expected)
+def _note(row: tuple[Any, ...]) -> Note:
+    origin, counted, relearned = row[-3:]
+    supersedes, runs, sha, untrusted, carried, expected = _read_json(origin)[0]
     if relearned:
         runs = dict.fromkeys([*runs, *relearned.split()])
-    return Note._make((*plain, tuple(supersedes), tuple(runs), sha, untrusted, carried + counted))
+    note = Note._make(
+        (*row[1:-3], tuple(supersedes), tuple(runs), sha, untrusted, carried + counted)
+    )
+    _require_whole(expected, words_of(note))
+    return note
