@@ -3,12 +3,13 @@
 import sys
 import threading
 import webbrowser
+from contextlib import suppress
 
 import click
 
 from hardwon.cli.common import open_store, refuse_inside_run, say, secret_option, store_option
 from hardwon.cli.review import current_project
-from hardwon.errors import MissingExtra
+from hardwon.errors import HardwonError, MissingExtra
 
 
 @click.command()
@@ -34,8 +35,8 @@ def ui(port: int, no_browser: bool, secret_names: tuple[str, ...]) -> None:
 
     store, access = open_store(create=True, secret_names=secret_names), Access(new_token())
     # Every user of this machine can read the browser's command line, so that gets no lasting token.
-    ticket = new_token()
-    app = local_app(store, access, [ticket], current_project(store))
+    ticket, project = new_token(), current_project(store)
+    app = local_app(store, access, [ticket], project)
     listener = Listener(app, "127.0.0.1", port, lambda: None)
     say(f"{listener.url}/?token={access.token}")
     say(f"These are the pages of {store.path}. Press Ctrl-C to stop.", err=True)
@@ -44,5 +45,8 @@ def ui(port: int, no_browser: bool, secret_names: tuple[str, ...]) -> None:
         # A browser that runs in the terminal returns only once it is closed.
         url = f"{listener.url}/?token={ticket}"
         threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
-    compile_templates()  # while the browser starts
+    # While the browser starts, do what would hold up its first page. That page shows any fault.
+    compile_templates()
+    with suppress(HardwonError):
+        store.attention(project)
     listener.listen()

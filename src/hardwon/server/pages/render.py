@@ -98,7 +98,6 @@ _templates = Environment(
 _templates.globals["static"] = lambda name: f"/static/{name}?v={_VERSIONS[name]}"
 _templates.filters |= {
     "ago": ago,
-    "day": day,
     "count": counted,
     "explain": explain,
     "number": "{:,}".format,
