@@ -9,6 +9,9 @@ import random
 import statistics
 import sys
 import time
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 from hardwon.evidence.effects import Tally, effect, held_back
@@ -25,15 +28,17 @@ def simulate(seed: int, without: float, given: float, runs: int, watched: int = 
     """Note 0 moves success from `without` to `given`, until it is caught and leaves the section."""
     luck = random.Random(seed)
     tallies = [[0, 0, 0, 0] for _ in range(watched)]
+    salt, ids = str(seed), [f"L-{note}" for note in range(watched)]
     caught_at, false_alarm = None, False
     for run in range(1, runs + 1):
-        held = [held_back(str(seed), f"run-{run}", f"L-{note}", SHARE) for note in range(watched)]
+        name = f"run-{run}"
+        held = [held_back(salt, name, id, SHARE) for id in ids]
         failed = luck.random() >= (without if held[0] or caught_at else given)
         for note, tally in enumerate(tallies):
             tally[2 * held[note] + failed] += 1
             if note == 0 and caught_at:
                 continue
-            if hurts(Tally(*tally)):
+            if hurts(tally):
                 if note == 0 and given < without:
                     caught_at = run
                 else:
@@ -41,14 +46,14 @@ def simulate(seed: int, without: float, given: float, runs: int, watched: int = 
     return Simulated(caught_at, false_alarm)
 
 
-def hurts(tally: Tally) -> bool:
+def hurts(tally: Sequence[int]) -> bool:
     # Only to save time. Wealth is at most the likelihood ratio of the best bet, which is below
     # exp(chi-square), and it must reach 600: so there is no flag while chi-square is under 6.
     a, b, c, d = tally
     gap = b * c - a * d
-    if gap <= 0 or gap**2 * sum(tally) < 6 * (a + b) * (c + d) * (a + c) * (b + d):
+    if gap <= 0 or gap * gap * (a + b + c + d) < 6 * (a + b) * (c + d) * (a + c) * (b + d):
         return False
-    return effect(tally, share=SHARE, notes_under_test=NOTES).hurts
+    return effect(Tally(*tally), share=SHARE, notes_under_test=NOTES).hurts
 
 
 def main(count: int) -> None:
@@ -61,7 +66,9 @@ def main(count: int) -> None:
         (0.8, 0.7, 400, 4),
         (0.8, 0.8, 4000, 16),
     ]:
-        done = [simulate(seed, without, given, runs) for seed in range(max(1, count // part))]
+        with ProcessPoolExecutor() as pool:
+            one = partial(simulate, without=without, given=given, runs=runs)
+            done = list(pool.map(one, range(max(1, count // part))))
         caught = [each.caught_at for each in done if each.caught_at]
         median = f"{statistics.median(caught):.0f}" if caught else ""
         print(
@@ -76,4 +83,4 @@ def main(count: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 2000)
+    main(int(sys.argv[1]) if sys.argv[1:] else 1000)

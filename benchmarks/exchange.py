@@ -1,18 +1,17 @@
-"""Import, export and audit of a large Claude Code memory folder, in CPU seconds.
+"""Import, export and audit of a large Claude Code memory folder, each as a whole process.
 
-python benchmarks/exchange.py [NOTES ...]
+    python benchmarks/exchange.py [NOTES ...]
+
+Search by meaning is off, since an import would otherwise go on to embed every note.
 """
 
-import resource
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import corpus
+from whole import command
 
-from hardwon import Store
-from hardwon.exchange.audit import audit_folder
 from hardwon.exchange.folder import write_folder
 from hardwon.notes.index import build_index
 from hardwon.notes.layout import INDEX, learning_id
@@ -26,24 +25,22 @@ def measure(root: Path, count: int) -> None:
     ]
     files = {note.path: render_note(note) for note in notes} | {INDEX: build_index(notes)}
     write_folder(root / "in", files)
-    store = Store.init(root / "store")
     steps = {
-        "audit": lambda: audit_folder(root / "in"),
-        "import": lambda: store.import_folder(root / "in"),
-        "import again": lambda: store.import_folder(root / "in"),
-        "export": lambda: store.export(root / "out"),
+        "Audit": ("audit", root / "in"),
+        "Import": ("import", root / "in"),
+        "Import again": ("import", root / "in"),
+        "Export": ("export", root / "out"),
+        "Export as pi-agent-learn": ("export", root / "pi", "--format", "pi-agent-learn"),
     }
-    for name, step in steps.items():
-        cpu, wall = time.process_time(), time.perf_counter()
-        step()
-        cpu, wall = time.process_time() - cpu, time.perf_counter() - wall
-        print(f"{count:>7,} notes  {name:<13}{cpu:6.2f} s CPU {wall:6.2f} s elapsed")
+    for name, words in steps.items():
+        cost = command(*words, HARDWON_STORE=str(root / "store"), HARDWON_SEMANTIC="0")
+        print(f"| {count:,} | {name} | {cost} |", flush=True)
     assert {path.name: path.read_bytes() for path in (root / "out").iterdir()} == files
+    assert len(list((root / "pi/learnings").iterdir())) == count
 
 
 if __name__ == "__main__":
+    print("| Notes | Command | CPU, s | Elapsed, s | Peak, MB |\n| --- | --- | --- | --- | --- |")
     for count in map(int, sys.argv[1:] or (1000, 10_000)):
         with tempfile.TemporaryDirectory() as folder:
             measure(Path(folder), count)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    print(f"peak memory {peak >> (20 if sys.platform == 'darwin' else 10)} MB")

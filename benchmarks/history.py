@@ -1,6 +1,6 @@
 """What a long history costs: reports, pages, one more run, and a fresh worker.
 
-    python benchmarks/history.py [--notes 10000] [--runs 100000] [--keep DIR]
+    python benchmarks/history.py [--notes 5000] [--runs 10000] [--keep DIR]
 
 The history is written with git fast-import, one commit a run, in the curator's own format. Each
 section has 140 notes before a holdback of 0.2, and 20 of them are in every section. The store then
@@ -9,11 +9,10 @@ notes after 100 runs.
 """
 
 import argparse
-import os
 import random
+import resource
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -22,6 +21,7 @@ from itertools import count
 from pathlib import Path
 
 import corpus
+from whole import Cost, command
 
 from hardwon import Store
 from hardwon.notes.index import build_index
@@ -108,8 +108,6 @@ def build(path: Path, notes: int, runs: int) -> Store:
 
 def cpu() -> float:
     """Of this process and those that it has waited for."""
-    import resource
-
     children = resource.getrusage(resource.RUSAGE_CHILDREN)
     return time.process_time() + children.ru_utime + children.ru_stime
 
@@ -122,13 +120,15 @@ def timed(name: str, action: Callable[..., object], times: int = 7, prepare=lamb
         action()
         taken.append((cpu() - started[0], time.perf_counter() - started[1]))
     used, elapsed = (1000 * statistics.median(column) for column in zip(*taken, strict=True))
-    print(f"| {name} | {used:,.1f} | {elapsed:,.1f} |", flush=True)
+    print(f"| {name} | {used:,.1f} | {elapsed:,.1f} | |", flush=True)
     return used
 
 
-def command(*arguments: object, **environment: str) -> None:
-    line = [sys.executable, "-m", "hardwon", *map(str, arguments)]
-    subprocess.run(line, env=os.environ | environment, check=True, stdout=subprocess.DEVNULL)
+def timed_process(name: str, action: Callable[[], Cost], times: int = 7) -> None:
+    used, elapsed, peak = map(
+        statistics.median, zip(*(action() for _ in range(times)), strict=True)
+    )
+    print(f"| {name}, whole process | {1000 * used:,.0f} | {1000 * elapsed:,.0f} | {peak:.0f} |")
 
 
 def reports(store: Store) -> None:
@@ -156,9 +156,7 @@ def reports(store: Store) -> None:
     }.items():
         timed(name, action)
     for words in (["blame", hot.slug], ["stats"]):
-        timed(
-            f"`hardwon {words[0]}`, whole process", partial(command, *words, "--store", store.path)
-        )
+        timed_process(f"`hardwon {words[0]}`", partial(command, *words, "--store", store.path))
 
 
 def one_more_run(store: Store) -> float:
@@ -178,27 +176,28 @@ def one_more_run(store: Store) -> float:
     return timed(f"curate one more run, after {store.stats(0).runs:,}", curate, 21, propose)
 
 
-def fresh_worker(store: Store) -> None:
+def fresh_worker(store: Store) -> Cost:
     with tempfile.TemporaryDirectory() as folder:
         seed = ("seed", "--run", "first", "--task", corpus.tasks(1)[0], "--store", f"{folder}/w")
-        command(*seed, HARDWON_REMOTE=store.path.as_uri())
+        return command(*seed, HARDWON_REMOTE=store.path.as_uri())
 
 
 def main(root: Path, notes: int, runs: int) -> None:
     long, short = (build(root / f"{notes}-{n}", notes, n) for n in (runs, 100))
-    print(f"| {notes:,} notes, {runs:,} runs | CPU ms | Elapsed ms |\n| --- | --- | --- |")
+    print(f"| {notes:,} notes, {runs:,} runs | CPU, ms | Elapsed, ms | Peak, MB |")
+    print("| --- | --- | --- | --- |")
     timed("read all history, if the cache is not there", long.config, 1)
     reports(long)
     ratio = one_more_run(long) / one_more_run(short)
-    timed("a fresh worker's first section, whole process", partial(fresh_worker, long), 3)
+    timed_process("a fresh worker's first section", partial(fresh_worker, long), 3)
     size = sum(path.stat().st_size for path in long.repo.private.glob("cache-*.sqlite"))
     print(f"\nOne more run costs {ratio:.2f} times as much. The cache takes {size / 1e6:.0f} MB.")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--notes", type=int, default=10_000)
-    parser.add_argument("--runs", type=int, default=100_000)
+    parser.add_argument("--notes", type=int, default=5000)
+    parser.add_argument("--runs", type=int, default=10_000)
     parser.add_argument("--keep", type=Path, help="build the stores here, or use those that are")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
