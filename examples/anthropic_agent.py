@@ -1,5 +1,7 @@
 """An agent on the Anthropic SDK that learns, with no framework.
 
+It needs the `models` extra and ANTHROPIC_API_KEY.
+
 python examples/anthropic_agent.py "How do I undo my last commit?"
 """
 
@@ -40,4 +42,4 @@ def ask(task: str) -> str:
 
 
 if __name__ == "__main__":
-    print(ask(sys.argv[1]))
+    print(ask(sys.argv[1])) if len(sys.argv) == 2 else sys.exit(__doc__)

@@ -59,12 +59,12 @@ These options are shared. A command takes those that its usage line shows.
 | Exit status | 0 is done, 1 refused or failed, and 2 a wrong call. `run` exits 130 if interrupted, and `workflows run` 3 on an escalation. |
 | Streams | Results go to stdout. Errors, warnings, questions and progress go to stderr. A closed pipe, as after `head`, ends the command quietly. |
 | Colour | Only at a terminal, and never with `NO_COLOR` |
-| Progress | At a terminal, work that takes over half a second shows one line that counts. |
+| Progress | At a terminal, work that takes over half a second shows one line that counts. While an agent works, `run` prints its steps instead. |
 | Encoding | Text and file names are UTF-8, whatever the locale. |
 
 ## Shell completion
 
-Commands, options, their choices and the names of notes complete. For bash 4.4 or later (macOS ships an
+Commands, options, their choices, and the names of notes, runs and workflows complete. For bash 4.4 or later (macOS ships an
 older one), put this in `~/.bashrc`:
 
 ```sh

@@ -397,7 +397,9 @@ class Store(Reader):
     def export(self, folder: StrPath, format: str = "claude", *, overwrite: bool = False) -> Export:
         from hardwon.exchange.transfer import export_folder
 
-        return export_folder(self.repo, Path(folder), format, overwrite=overwrite)
+        return export_folder(
+            self.repo, self.context.guard(), Path(folder), format, overwrite=overwrite
+        )
 
     @resilient
     def preview(self) -> Preview:

@@ -35,10 +35,23 @@ class MissingExtra(Missing):
     """A feature needs optional packages."""
 
     def __init__(self, feature: str, extra: str) -> None:
-        super().__init__(
-            f"{feature} needs the '{extra}' extra. "
-            f"Run: pip install '.[{extra}]' in your clone of hardwon."
-        )
+        super().__init__(f"{feature} needs the '{extra}' extra. Run: {_install_command(extra)}")
+
+
+def _install_command(extra: str) -> str:
+    """From wherever this copy came. The installer records that, less any password."""
+    import json
+    import shlex
+    from importlib.metadata import distributions
+
+    found = (each.read_text("direct_url.json") for each in distributions(name="hardwon"))
+    origin = json.loads(next(found, None) or "{}")
+    wanted = f"hardwon[{extra}]"
+    if vcs := origin.get("vcs_info"):
+        wanted += f" @ {vcs['vcs']}+{origin['url']}@{vcs['commit_id']}"
+    elif origin and not origin.get("dir_info", {}).get("editable"):
+        wanted += f" @ {origin['url']}"
+    return f"pip install {shlex.quote(wanted)}"
 
 
 class RulesLocked(HardwonError):

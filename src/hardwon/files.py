@@ -14,6 +14,15 @@ StrPath = str | os.PathLike[str]
 LOCK_SECONDS = 120.0
 
 
+def decode(data: bytes) -> str:
+    """Any bytes as a text that `encode` turns back into them."""
+    return data.decode(errors="surrogateescape")
+
+
+def encode(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
 def link_refused(path: Path | str) -> Unsafe:
     return Unsafe(f"{path} is a symbolic link. Put a real file or folder in its place.")
 

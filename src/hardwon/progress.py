@@ -28,7 +28,7 @@ def doing(label: str, total: int | None = None) -> Iterator[Work]:
         yield work
 
 
-def counted(items: Collection[_Item], label: str) -> Iterator[_Item]:
+def tracked(items: Collection[_Item], label: str) -> Iterator[_Item]:
     with doing(label, len(items)) as work:
         for item in items:
             yield item

@@ -11,7 +11,7 @@ from hardwon.guard.guard import SecretSource
 from hardwon.notes.layout import check_run_id, is_run_id
 from hardwon.runs.context import Context
 from hardwon.store.repository import Repository, resilient
-from hardwon.store.view import IDLE, LIVE
+from hardwon.store.view import LIVE
 
 if TYPE_CHECKING:
     from hardwon.evidence.blame import Blame
@@ -37,16 +37,26 @@ class Reader:
         self.repo = repo
 
     @resilient
-    def notes(self, status: str | None = "active", *, at: str | None = None) -> list[Note]:
-        """The notes with a status, or with None all of them, at `main`, a commit or a run."""
+    def notes(
+        self,
+        status: str | None = "active",
+        *,
+        at: str | None = None,
+        after: str = "",
+        limit: int | None = None,
+    ) -> list[Note]:
+        """The notes with a status, or with None all of them, at `main`, a commit or a run.
+
+        They come by path. For a page of them, give a `limit`, and the last path seen as `after`.
+        """
         from hardwon.runs.sight import Sight
 
+        _check_counts(limit)
         view = self.repo.view(self._commit_at(at) if at else None)
         sight = Sight(view, self.context, self.context.guard())
-        sight.name_skipped(view.problems())
-        notes = view.notes(view.rows(LIVE) if status == "active" else view.rows(LIVE, IDLE))
-        wanted = [note for note in notes if status in (None, note.status)]
-        return sorted(sight.without_secrets(wanted), key=lambda note: note.path)
+        if limit is None:
+            sight.name_skipped(view.problems())
+        return sight.by_path(status, after, _MAX_COUNT if limit is None else limit)
 
     @resilient
     def note(self, name: str, *, at: str | None = None) -> Note:
@@ -88,7 +98,9 @@ class Reader:
 
         _check_counts(limit)
         id = self.note(note, at=at).id if note else None
-        return history(self.repo, self._commit_at(at), limit, note=id, run=run)
+        return history(
+            self.repo, self.context.guard(), self._commit_at(at), limit, note=id, run=run
+        )
 
     @resilient
     def problems(self) -> list[str]:

@@ -63,6 +63,35 @@ def test_a_pointer_names_a_remote_and_nothing_else(tmp_path, monkeypatch, conten
     assert cli("init", "--yes").exit_code != 0
 
 
+def test_a_refused_or_mistyped_remote_leaves_no_pointer(tmp_path, remote, monkeypatch):
+    git(tmp_path, "init", "-q", "-b", "main", app := tmp_path / "app")
+    (app / "main.py").write_text("print()")
+    git(app, "add", ".")
+    git(app, "commit", "-qm", "Code")
+    monkeypatch.chdir(app)
+    assert cli("init", "--remote", tmp_path / "mistyped", "--pointer").exit_code == 1
+    assert cli("init", "--remote", remote).exit_code == 0
+    refused = cli("init", "--remote", app, "--pointer")
+    assert (refused.exit_code, "not a store" in refused.stderr) == (2, True)
+    assert git(app, "status", "--porcelain") == ""
+    assert cli("add", "Still shared.").stderr == ""
+    assert b"Still shared." in all_objects(remote)
+    assert b"print()" not in all_objects(hardwon.Store.locate())
+
+
+def test_a_pointer_to_another_remote_is_named(tmp_path, remote, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / ".hardwon.toml").write_text('remote = "/elsewhere"')
+    assert "Colleagues join another remote" in cli("init", "--remote", remote).stderr
+
+
+def test_a_remote_that_is_removed_with_git_gets_nothing_more(tmp_path, remote):
+    store = hardwon.Store.init(tmp_path / "s", remote=remote)
+    git(store, "remote", "remove", "origin")
+    assert cli("add", "Private.", store=store).stderr == ""
+    assert b"Private." not in all_objects(remote)
+
+
 def test_a_login_never_goes_into_the_pointer(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     result = cli("init", "--pointer", "--remote", f"http://{KEY}@127.0.0.1:9/x.git")

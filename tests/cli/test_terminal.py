@@ -185,7 +185,14 @@ def test_bash_completes(store, tmp_path):
     (store.path / "name;date.md").write_text("A name that a shell would act on.")
     git(store, "add", "-A")
     git(store, "commit", "-qm", "By hand")
+    propose(store, "run-1", "Wait for a person.")
+    [[held]] = [run.held for run in store.curate().runs]
+    propose(store, "run-2")
     expected = {
+        "run --harness c": "claude codex",
+        "curate --judge n": "none",
+        f"--store {store.path} undo ru": "run-2 run-1",
+        f"--store {store.path} review --accept wa": held.slug,
         "cur": "curate",
         "workflows de": "demote",
         "export --ov": "--overwrite",

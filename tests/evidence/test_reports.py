@@ -270,7 +270,7 @@ def test_search_says_when_it_has_only_words(store, monkeypatch):
     assert result.stderr.count("Searching by words only") == 1
 
 
-def test_the_log_does_not_repeat_a_secret_from_a_message(store, monkeypatch):
+def test_the_log_does_not_repeat_a_secret_from_a_message(store):
     commit(store, {"a.md": FORMS}, f"Try {KEY} or {SECRET}")
-    monkeypatch.setenv("DB_PASSWORD", SECRET)
-    assert hardwon.Store.open(store.path).log(1)[0].subject == "Try [removed] or [removed]"
+    told = hardwon.Store.open(store.path, secrets=[SECRET])
+    assert told.log(1)[0].subject == "Try [removed] or [removed]"

@@ -6,6 +6,7 @@ These fetch packages, so they run in CI and with PACKAGING=1. Each install is a 
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -193,6 +194,7 @@ def server(user):
                         assert client.get(url.join(path)).status_code == 200, path
             finally:
                 process.kill()
+    assert git(user.project, "status", "--porcelain") == "", "The token must not be committable."
 
 
 @pytest.mark.parametrize("extra", ["", *EXTRAS])
@@ -228,7 +230,7 @@ def test_each_command_and_public_name_loads_with_no_extra(install, home):
     assert str(user.bin.parent) in shown
 
 
-def test_a_missing_extra_names_the_install_command(install, home):
+def test_a_missing_extra_names_the_install_command(install, wheel, home):
     user = User(install("wheel", ""), home)
     user.propose()
     for extra, shown in [
@@ -239,4 +241,11 @@ def test_a_missing_extra_names_the_install_command(install, home):
         ("js", user.run_javascript(status=1)),
         ("semantic", user("doctor")),
     ]:
-        assert f"pip install '.[{extra}]'" in shown
+        assert f"pip install 'hardwon[{extra}] @ {wheel.as_uri()}'" in shown
+
+
+def test_the_command_that_is_named_adds_the_extra(install, home):
+    user = User(venv := install("git", "jev"), home)
+    _, *command = shlex.split(re.search(r"pip install '.*?'", user.run_javascript(status=1))[0])
+    uv("pip", *command, "-p", venv, "-c", ROOT / "requirements.lock")
+    js(user)

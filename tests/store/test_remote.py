@@ -237,11 +237,12 @@ def test_a_remote_that_was_not_empty(remote, tmp_path, store, name):
     for command in ("add .", "commit -qm First", "push -q origin HEAD:main"):
         git(tmp_path / "other", *command.split())
     store.add("Learned before joining.")
-    hardwon.Store.init(store.path, remote=remote)
     if name == "README.md":
+        hardwon.Store.init(store.path, remote=remote)
         store.sync()
         assert "Learned before joining." in texts(hardwon.Store.init(tmp_path / "b", remote=remote))
     else:
+        git(store, "remote", "add", "origin", remote)
         with pytest.raises(hardwon.Invalid, match="not a store"):
             store.sync()
         assert teach(store, "r", "Learning goes on.").accepted

@@ -9,6 +9,7 @@ import hardwon
 from hardwon.store.locate import default_store
 from tests.support.stores import (
     KEY,
+    SECRET,
     Judge,
     assert_sound,
     commit,
@@ -354,3 +355,10 @@ def test_a_message_that_ends_like_a_record_hides_no_removal(store):
     store.add("Skip the cache.", slug="note")
     commit(store, {"note.md": None}, "Drop it\n\nRejected: it was wrong")
     assert teach(store, "r", "Skip the cache.").held[0].reason == "removed"
+
+
+def test_notes_come_a_page_at_a_time(store):
+    commit(store, {f"{name}.md": SECRET if name == "b" else name for name in "edcba"})
+    told = hardwon.Store.open(store.path, secrets=[SECRET])
+    pages = [told.notes(after=after, limit=2) for after in ("", "c.md", "e.md")]
+    assert [[note.slug for note in page] for page in pages] == [["a", "c"], ["d", "e"], []]

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from pygit2.enums import ObjectType
 
 from hardwon.errors import Blocked, Unsafe
+from hardwon.store.objects import Objects
 from hardwon.store.trees import Entry
 from tests.support.stores import git
 
@@ -37,12 +38,12 @@ def tree_by_git(store, files):
 @settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(first=CHANGES, second=CHANGES)
 def test_edits_and_diffs_agree_with_git(store, first, second):
-    objects = store.repo.objects.hasty()
+    objects = store.repo.objects
     old = objects.write([], first, "First\n")
     new = objects.write([old], second, "Second\n")
     files = {path: data for path, data in (first | second).items() if data is not None}
     assert objects.tree_id(new) == tree_by_git(store, files)
-    afresh = objects.hasty()
+    afresh = Objects(store.path)
     assert dict(afresh.files(new)) == files
     changed = git(store, "diff-tree", "-r", "-z", "--name-only", old, new).split("\0")[:-1]
     assert [delta.path for delta in afresh.diff(old, new)] == changed

@@ -7,7 +7,7 @@ import click
 from hardwon.cli.common import (
     current_run,
     json_option,
-    note_argument,
+    names_personal,
     open_store,
     print_json,
     read_text,
@@ -15,6 +15,7 @@ from hardwon.cli.common import (
     say,
     store_option,
 )
+from hardwon.cli.completion import note_argument, runs
 from hardwon.errors import HardwonError
 from hardwon.notes.candidate import NOTE_KINDS
 from hardwon.notes.note import TYPES, Note
@@ -52,6 +53,8 @@ def add(ctx: click.Context, /, text: str, kind: str, as_json: bool, **fields: st
         return
     store = open_store(create=True, personal=personal)
     _report(store.add(read_text(text), kind=kind, **fields), "Added", as_json)
+    if personal and not names_personal():
+        say("It is in your personal store, which other commands reach with --personal.", err=True)
 
 
 @click.command()
@@ -102,7 +105,7 @@ def restore(note: str, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("run")
+@click.argument("run", shell_complete=runs)
 @click.option(
     "--spread", is_flag=True, help="Also send to review what its notes led others to write."
 )

@@ -1,15 +1,13 @@
 """What the commands share: options, opening the store, and output that is safe for a terminal."""
 
 import os
-import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from hardwon.errors import Blocked, HardwonError, Invalid, TooLarge
+from hardwon.errors import Blocked, Invalid, TooLarge
 from hardwon.jobs.plain import plain
 from hardwon.notes.layout import CAPS
 
@@ -43,12 +41,6 @@ def store_option(command: _Command) -> _Command:
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")
-judge_option = click.option(
-    "--judge",
-    metavar="JUDGE",
-    envvar="HARDWON_JUDGE",
-    help="claude, codex, pi, jev, a model such as anthropic:NAME, py:module:function, or none.",
-)
 secret_option = click.option(
     "--secret-env",
     "secret_names",
@@ -76,6 +68,15 @@ def works_for_person() -> bool:
     return personal_store().exists() or (os.isatty(0) and not os.environ.get("CI"))
 
 
+def named_secrets(names: Sequence[str]) -> dict[str, str]:
+    """The values of the variables that `--secret-env` names."""
+    if unset := [name for name in names if not os.environ.get(name)]:
+        raise Invalid(
+            f"--secret-env takes the name of a variable, and {len(unset)} given is not set."
+        )
+    return {name: os.environ[name] for name in names}
+
+
 def open_store(
     *,
     create: bool = False,
@@ -85,28 +86,10 @@ def open_store(
 ) -> "Store":
     from hardwon.api import Store
 
-    if unset := [name for name in secret_names if not os.environ.get(name)]:
-        raise Invalid(
-            f"--secret-env takes the name of a variable, and {len(unset)} given is not set."
-        )
-    options["secrets"] = {name: os.environ[name] for name in secret_names}
+    options["secrets"] = named_secrets(secret_names)
     if personal or names_personal():
         return Store.personal(**options)
     return Store.locate(named_store(), create=create, **options)
-
-
-def note_argument(*, active: bool | None = None, **options: Any) -> Callable[[_Command], _Command]:
-    """NOTE, which the shell completes: from all notes, or those that are or are not active."""
-
-    def complete(ctx: click.Context, _: click.Parameter, typed: str) -> list[str]:
-        with ctx.scope(cleanup=False), suppress(HardwonError, OSError):
-            notes = open_store(semantic=False).notes(None)
-            slugs = (note.slug for note in notes if active in (None, note.status == "active"))
-            # The shell puts a name on the command line as it is, with no quotes.
-            return [s for s in slugs if s.startswith(typed) and re.fullmatch(r"\w[\w.-]*", s)]
-        return []
-
-    return click.argument("note", shell_complete=complete, **options)
 
 
 def ready_search(store: "Store") -> None:

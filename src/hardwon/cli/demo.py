@@ -60,8 +60,8 @@ def demo(folder: str | None, as_json: bool) -> None:
     for command in ("list", "log", "review", "ui", "undo run-1"):
         say(f"  hardwon --store {shlex.quote(str(story.store.path))} {command}")
     say("\nTo do the same with a real agent, in your own project:", bold=True)
-    say('  hardwon run --harness claude "Fix the failing test"    # one task; or codex, or pi')
-    say("  hardwon install claude                                 # every conversation")
+    say("  hardwon install claude    # every conversation; or codex, or pi")
+    say('  hardwon run --harness claude "Fix the date parser" -- --permission-mode acceptEdits')
 
 
 class _Story:

@@ -14,6 +14,7 @@ from hardwon.cli.common import (
     say,
     store_option,
 )
+from hardwon.cli.completion import judges
 
 if TYPE_CHECKING:
     from hardwon.judges.questions import Judge
@@ -24,7 +25,13 @@ _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
 
 @click.command()
 # Not from HARDWON_JUDGE: scoring costs model calls, so this very call must ask for it.
-@click.option("--judge", "spec", metavar="JUDGE", help="Also score this judge on labelled notes.")
+@click.option(
+    "--judge",
+    "spec",
+    metavar="JUDGE",
+    shell_complete=judges,
+    help="Also score this judge on labelled notes.",
+)
 @json_option
 @store_option
 @click.pass_context

@@ -9,14 +9,15 @@ import click
 from hardwon.cli.common import (
     current_run,
     json_option,
-    note_argument,
     open_store,
     print_json,
     print_rows,
     say,
     store_option,
 )
+from hardwon.cli.completion import note_argument
 from hardwon.guard.display import counted
+from hardwon.notes.layout import CONFIG
 
 if TYPE_CHECKING:
     from hardwon.evidence.blame import Origin, Step
@@ -62,7 +63,8 @@ def blame(note: str, limit: int | None, everything: bool, as_json: bool) -> None
 @store_option
 def stats(limit: int, everything: bool, as_json: bool) -> None:
     """Count runs, decisions, the judge's usage, and what became of each note."""
-    found = open_store().stats(None if everything else limit)
+    store = open_store()
+    found = store.stats(None if everything else limit)
     if as_json:
         return print_json(found)
     print_facts(_store_facts(found))
@@ -85,10 +87,8 @@ def stats(limit: int, everything: bool, as_json: bool) -> None:
     if more := listable - len(found.notes):
         say(f"{more:,} more. Pass --all to see them.", dim=True)
     if not found.holdback:
-        say(
-            "\nCounts cannot show an effect. To measure one, set holdback in .hardwon/config.toml.",
-            dim=True,
-        )
+        hint = f"To measure one, commit a holdback in {store.path / CONFIG}."
+        say(f"\nCounts cannot show an effect. {hint}", dim=True)
     return None
 
 

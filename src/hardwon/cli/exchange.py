@@ -18,6 +18,7 @@ from hardwon.cli.common import (
     secret_option,
     store_option,
 )
+from hardwon.cli.completion import judges
 from hardwon.exchange.formats import CLAUDE, FORMATS
 from hardwon.guard.display import counted, one_line
 from hardwon.progress import doing
@@ -94,6 +95,7 @@ def export(folder: Path, format: str, overwrite: bool, as_json: bool) -> None:
 # Not from HARDWON_JUDGE: an audit sends notes nowhere unless this very call asks for it.
 @click.option(
     "--judge",
+    shell_complete=judges,
     metavar="JUDGE",
     help="Also look for contradictions and planted orders, as in curate.",
 )

@@ -13,7 +13,6 @@ import click
 from hardwon.cli.common import (
     confirm,
     json_option,
-    judge_option,
     named_store,
     names_personal,
     print_json,
@@ -24,6 +23,7 @@ from hardwon.cli.common import (
     store_option,
     yes_option,
 )
+from hardwon.cli.completion import judge_option
 from hardwon.errors import HarnessError, Invalid, Missing
 from hardwon.guard.display import counted
 from hardwon.integrations.hooks.installs import CONTEXT_LIMITS, Installs

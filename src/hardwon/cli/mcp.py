@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hardwon.cli.common import (
-    judge_option,
     named_store,
     open_store,
     print_json,
@@ -20,6 +19,7 @@ from hardwon.cli.common import (
     store_option,
     works_for_person,
 )
+from hardwon.cli.completion import judge_option
 from hardwon.cli.ports import host_ports, ports_options
 from hardwon.cli.run import STOP_SIGNALS
 from hardwon.errors import HardwonError, Refused

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from hardwon.cli.common import read_text
+from hardwon.cli.completion import files
 from hardwon.errors import HardwonError, HarnessError, warn
 
 if TYPE_CHECKING:
@@ -51,6 +52,7 @@ def ports_options(command: _Command) -> _Command:
         click.option(
             "--tools",
             metavar="TOOLS",
+            shell_complete=files,
             multiple=True,
             help="Tools for workflows: py:module, py:module:name or an MCP config file.",
         ),

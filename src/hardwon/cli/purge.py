@@ -9,7 +9,6 @@ import click
 from hardwon.cli.common import (
     confirm,
     json_option,
-    note_argument,
     open_store,
     print_json,
     read_text,
@@ -18,6 +17,7 @@ from hardwon.cli.common import (
     store_option,
     yes_option,
 )
+from hardwon.cli.completion import note_argument
 from hardwon.errors import Invalid
 from hardwon.progress import doing
 

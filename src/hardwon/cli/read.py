@@ -8,7 +8,6 @@ import click
 
 from hardwon.cli.common import (
     json_option,
-    note_argument,
     open_store,
     print_json,
     print_rows,
@@ -16,6 +15,7 @@ from hardwon.cli.common import (
     say,
     store_option,
 )
+from hardwon.cli.completion import note_argument, runs
 from hardwon.cli.evidence import evidence_facts, print_facts, when
 from hardwon.errors import Invalid, Missing
 from hardwon.jobs.plain import plain
@@ -28,7 +28,9 @@ if TYPE_CHECKING:
 
 _SIDES = {"given": "given", "recalled": "recalled", "held_back": "held back"}
 
-_at_option = click.option("--at", metavar="RUN", help="As it was for this run, or at this commit.")
+_at_option = click.option(
+    "--at", metavar="RUN", shell_complete=runs, help="As it was for this run, or at this commit."
+)
 
 
 @click.command("list")
@@ -38,7 +40,12 @@ _at_option = click.option("--at", metavar="RUN", help="As it was for this run, o
     type=click.Choice(STATUSES, case_sensitive=False),
     help="Only notes with this status.",
 )
-@click.option("--at", metavar="RUN", help="What this run saw, or the notes at this commit.")
+@click.option(
+    "--at",
+    metavar="RUN",
+    shell_complete=runs,
+    help="What this run saw, or the notes at this commit.",
+)
 @json_option
 @store_option
 def list_(everything: bool, status: str | None, at: str | None, as_json: bool) -> None:
@@ -124,7 +131,7 @@ def show(note: str, at: str | None, as_json: bool) -> None:
 
 @click.command()
 @note_argument(required=False)
-@click.option("--run", metavar="ID", help="Only what concerns this run.")
+@click.option("--run", metavar="ID", shell_complete=runs, help="Only what concerns this run.")
 @click.option(
     "--limit", "-n", type=click.IntRange(1), default=20, show_default=True, help="The most commits."
 )

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from hardwon.api import Store
+from hardwon.cli import completion
 from hardwon.cli.common import (
     confirm,
     json_option,
@@ -37,11 +38,16 @@ _STALE_LISTED = 30
 
 
 @click.command()
-@click.argument("names", nargs=-1)
+@click.argument("names", nargs=-1, shell_complete=completion.held)
 @click.option("--accept", is_flag=True, help="Put the named notes on main.")
 @click.option("--reject", is_flag=True, help="Turn the named notes down.")
 @click.option("--keep", is_flag=True, help="Take the named notes off the list of stale ones.")
-@click.option("--judge", metavar="JUDGE", help="Have this judge decide on them, or on all.")
+@click.option(
+    "--judge",
+    metavar="JUDGE",
+    shell_complete=completion.judges,
+    help="Have this judge decide on them, or on all.",
+)
 @click.option("--all", "everything", is_flag=True, help="Every held note, in place of names.")
 @click.option("--replace", is_flag=True, help="With --accept: supersede what it clashes with.")
 @click.option("--text", help="With --accept and one name: accept these words instead.")

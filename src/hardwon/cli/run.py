@@ -14,7 +14,6 @@ import click
 from hardwon.cli.common import (
     current_run,
     json_option,
-    judge_option,
     named_store,
     open_store,
     print_json,
@@ -25,6 +24,7 @@ from hardwon.cli.common import (
     store_option,
     works_for_person,
 )
+from hardwon.cli.completion import harnesses, judge_option, workflows
 from hardwon.cli.ports import host_ports, input_option, ports_options
 from hardwon.errors import MissingExtra, Refused
 from hardwon.guard.display import fitted
@@ -56,7 +56,14 @@ _LINE = 100
 
 
 @click.command()
-@click.option("--harness", "name", metavar="claude|codex|pi", required=True, help="The agent.")
+@click.option(
+    "--harness",
+    "name",
+    metavar="claude|codex|pi",
+    required=True,
+    shell_complete=harnesses,
+    help="The agent.",
+)
 @judge_option
 @click.option(
     "--check",
@@ -72,7 +79,14 @@ _LINE = 100
 )
 @click.option("--no-reflect", is_flag=True, help="Never ask the agent afterwards what it learned.")
 @input_option
-@click.option("--workflow", "names", metavar="NAME", multiple=True, help="Serve only this one.")
+@click.option(
+    "--workflow",
+    "names",
+    metavar="NAME",
+    multiple=True,
+    shell_complete=workflows,
+    help="Serve only this one.",
+)
 @ports_options
 @click.argument("task")
 @click.argument("extra", nargs=-1, type=click.UNPROCESSED, metavar="[-- HARNESS_ARGS]")

@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from hardwon.cli.common import judge_option, refuse_inside_run, say, secret_option
-from hardwon.errors import Invalid, MissingExtra
+from hardwon.cli.common import named_secrets, refuse_inside_run, say, secret_option
+from hardwon.cli.completion import judge_option
+from hardwon.errors import MissingExtra
 from hardwon.server.environment import SERVER_ONLY
 from hardwon.server.settings import Settings
+from hardwon.store.remote import checked_url
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -89,14 +91,11 @@ def serve(
     The token is HARDWON_TOKEN, or else the one that the first start writes to DATA/.token.
     """
     refuse_inside_run()
-    if not all(os.environ.get(name) for name in secret_names):
-        raise Invalid("--secret-env takes the name of a variable that is set.")
-    if (remote := options["remote"]) and ":" not in remote.partition("/")[0]:
-        options["remote"] = os.path.abspath(os.path.expanduser(remote))
+    options["remote"] = options["remote"] and checked_url(options["remote"])
     settings = Settings(
         learning=learning == "on",
         token=(os.environ.get("HARDWON_TOKEN") or os.environ.get("AGENTRUN_TOKEN") or "").strip(),
-        secrets={name: os.environ[name] for name in secret_names},
+        secrets=named_secrets(secret_names),
         **options,
     )
     for name in SERVER_ONLY:  # Not even git or a judge inherits them.

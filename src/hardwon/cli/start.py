@@ -1,6 +1,7 @@
 """`hardwon init` and `hardwon sync`."""
 
 import sys
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import click
@@ -9,7 +10,6 @@ from hardwon.api import Store
 from hardwon.cli.common import (
     confirm,
     json_option,
-    judge_option,
     named_store,
     names_personal,
     open_store,
@@ -20,10 +20,11 @@ from hardwon.cli.common import (
     store_option,
     yes_option,
 )
-from hardwon.errors import Refused
+from hardwon.cli.completion import judge_option
+from hardwon.errors import FormatError, Refused
 from hardwon.progress import doing
 from hardwon.store.locate import default_store
-from hardwon.store.pointer import POINTER, read_pointer, write_pointer
+from hardwon.store.pointer import POINTER, read_pointer, require_no_login, write_pointer
 
 if TYPE_CHECKING:
     from hardwon.curation.outgoing import Preview
@@ -62,7 +63,7 @@ def init(
         say(f"This project's {POINTER} shares its agents' notes through:\n  {remote}", err=True)
         confirm("Your agents will read those notes, and push theirs there. Join?", yes)
     elif pointer and remote:
-        say(f"Commit {write_pointer(remote)}. Colleagues then join with 'hardwon init'.", err=True)
+        require_no_login(remote)
     with doing("Making the store"):
         store = Store.init(named or default_store(), remote=remote, proposals=proposals)
     if remote and (yes or sys.stdin.isatty() or not store.preview().needs_consent):
@@ -70,10 +71,16 @@ def init(
     elif remote:
         _show(store.preview())
         say("Nothing is pushed until you run 'hardwon sync'.", err=True)
+    if remote and pointer:
+        say(f"Commit {write_pointer(remote)}. Colleagues then join with 'hardwon init'.", err=True)
+    elif remote and not named:
+        _compare_pointer(remote)
     if as_json:
         print_json({"store": store.path})
     else:
         say(f"The store is at {store.path}.")
+    if folder:
+        say("To use it, pass --store or set HARDWON_STORE.", err=True)
     ready_search(store)
 
 
@@ -98,6 +105,13 @@ def sync(only_preview: bool, judge: str | None, yes: bool, as_json: bool) -> Non
     say(f"The store and its remote are at {sha[:12]}.")
     if held := store.held_count():
         say(f"Waiting for 'hardwon review': {held}.", err=True)
+
+
+def _compare_pointer(remote: str) -> None:
+    with suppress(FormatError):
+        if read_pointer() in (None, remote):
+            return
+    say(f"Colleagues join another remote through {POINTER}. --pointer changes that.", err=True)
 
 
 def _sync(store: Store, judge: str | None, yes: bool) -> str:

@@ -53,8 +53,8 @@ class _Line:
         return True
 
     def _text(self) -> str:
-        """The innermost work that has kept the person waiting."""
-        for work in reversed(self._open):
+        """The innermost work that has kept the person waiting, if possible one with a count."""
+        for work in sorted(self._open, key=lambda work: (not work.total, -work.started)):
             if (seconds := time.monotonic() - work.started) >= PATIENCE_SECONDS:
                 count = f": {work.done:,} of {work.total:,}" if work.total else ""
                 return f"{work.label}{count} ({seconds:.0f} s)"

@@ -17,6 +17,7 @@ from hardwon.cli.common import (
     secret_option,
     store_option,
 )
+from hardwon.cli.completion import notes, runs
 from hardwon.cli.ports import input_option
 from hardwon.errors import Refused
 from hardwon.notes.candidate import KINDS
@@ -98,7 +99,13 @@ def seed(
     show_default=True,
     help="What sort of note it is.",
 )
-@click.option("--id", "note", metavar="NAME", help="The note that was used or is corrected.")
+@click.option(
+    "--id",
+    "note",
+    metavar="NAME",
+    shell_complete=notes(active=True),
+    help="The note that was used or is corrected.",
+)
 @click.option("--evidence", multiple=True, help="What showed it. It never reaches a prompt.")
 @click.option("--call-id", help="The tool call's id, so that a replay stores nothing new.")
 @click.argument("text", default="")
@@ -187,7 +194,7 @@ def propose(
 
 
 @click.command()
-@click.argument("run")
+@click.argument("run", shell_complete=runs)
 @click.argument("outcome", type=click.Choice(OUTCOMES, case_sensitive=False))
 @json_option
 @store_option

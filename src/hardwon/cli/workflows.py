@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from hardwon.cli import completion
 from hardwon.cli.common import (
     confirm,
     json_option,
-    judge_option,
     open_store,
     print_json,
     print_rows,
@@ -19,8 +19,10 @@ from hardwon.cli.common import (
     store_option,
     yes_option,
 )
+from hardwon.cli.completion import judge_option
 from hardwon.cli.ports import host_ports, input_option, ports_options
 from hardwon.errors import FormatError, Invalid, Missing
+from hardwon.progress import doing
 
 if TYPE_CHECKING:
     from hardwon.curation.standings import Standing
@@ -54,7 +56,7 @@ def list_(as_json: bool) -> None:
 
 
 @workflows.command()
-@click.argument("name")
+@click.argument("name", shell_complete=completion.workflows)
 @click.option("--document", is_flag=True, help="Print only the live revision's JSON.")
 @json_option
 @store_option
@@ -108,7 +110,7 @@ def check(file: str, input: Any, as_json: bool) -> None:
 
 
 @workflows.command()
-@click.argument("source", metavar="FILE-or-NAME")
+@click.argument("source", metavar="FILE-or-NAME", shell_complete=completion.workflows_or_files)
 @input_option
 @ports_options
 @judge_option
@@ -130,7 +132,8 @@ def run(source: str, input: Any, again: bool, as_json: bool, **lent: Any) -> Non
     workflow = _from_file(source) if is_file else _live(_standing(source))
     ports = host_ports(**lent)
     try:
-        end = run_resuming(workflow, input or {}, ports, again=again)
+        with doing("Running the workflow"):
+            end = run_resuming(workflow, input or {}, ports, again=again)
     except WorkflowFailed as error:
         if as_json:
             print_json({"status": "failed", "code": error.code, "message": str(error)})
@@ -146,7 +149,7 @@ def run(source: str, input: Any, again: bool, as_json: bool, **lent: Any) -> Non
 
 
 @workflows.command()
-@click.argument("name")
+@click.argument("name", shell_complete=completion.workflows)
 @yes_option
 @json_option
 @store_option
@@ -224,7 +227,7 @@ def _way_out(code: str, workflow: "Workflow", ports: "Ports") -> str:
     if code == "not_runnable":
         if workflow.executable and not ports.allow_code:
             return "Pass --allow-code, if you have read it."
-        return "See --tools, --workflow-model and --judge."
+        return "Tools, a model and a judge come from --tools, --workflow-model and --judge."
     if code == "effect_outcome_unknown":
         return "--again starts it over."
     if code in ("input_invalid", "workflow_invalid"):

@@ -20,7 +20,7 @@ from hardwon.evidence.experiment import goes_without
 from hardwon.files import locked
 from hardwon.notes.candidate import NOTE_KINDS, Candidate
 from hardwon.notes.layout import inbox_path, learning_id, make_slug, rules_path
-from hardwon.progress import counted
+from hardwon.progress import tracked
 from hardwon.runs.branches import Branch, branches
 from hardwon.runs.expiry import expire, sweep
 from hardwon.store.ledger import outcome_of
@@ -45,7 +45,7 @@ def curate(
     for seconds in (0, _CLAIM_SECONDS):
         found = [
             each
-            for each in counted(found, "Curating runs")
+            for each in tracked(found, "Curating runs")
             if not _claim(publisher, each, standards, report, seconds)
         ]
     for branch in found:

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from hardwon.errors import HardwonError, JudgeFailed
 from hardwon.judges.common import out_of_shape, probability, trailer_name
 from hardwon.judges.questions import Judge, Question
+from hardwon.progress import doing
 from hardwon.store.cache import FAULTS, Cache, transaction
 from hardwon.store.record import Record
 
@@ -54,7 +55,8 @@ class Examiner:
             return
         name = trailer_name(self.judge.name)
         try:
-            given, *usage = self.judge.answer(missing)
+            with doing("Asking the judge"):
+                given, *usage = self.judge.answer(missing)
             probabilities = [probability(name, value) for value in given]
             self._usage = [old + int(new) for old, new in zip(self._usage, usage, strict=True)]
         except HardwonError as error:

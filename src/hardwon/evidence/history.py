@@ -1,6 +1,5 @@
 """The history of `main`, as people read it."""
 
-import os
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
@@ -23,15 +22,15 @@ class Change(NamedTuple):
 
 def history(
     repo: Repository,
+    guard: Guard,
     tip: str,
     limit: int,
     *,
     note: str | None = None,
     run: str | None = None,
-    guard: Guard | None = None,
 ) -> list[Change]:
     """The newest commits up to `tip`, or only those about one note (by its id) or one run."""
-    view, guard = repo.view(), guard or Guard(environ=os.environ)
+    view = repo.view()
     shas = _about(view, note, run) if note or run else repo.objects.ancestors(tip)
     if tip != view.sha and (note or run):
         later = {commit.sha for commit in repo.objects.between([tip], view.sha)}

@@ -15,7 +15,7 @@ from hardwon.notes.layout import CAPS, INDEX, is_note_path, is_safe_path, learni
 from hardwon.notes.learning import as_imported, learning_id_of, note_to_learning
 from hardwon.notes.lines import read_lines
 from hardwon.notes.note import Note, parse_note
-from hardwon.progress import counted
+from hardwon.progress import tracked
 
 _OWN = (".hardwon/", ".gitattributes", ".gitignore", "inbox/", "uses/")
 
@@ -41,7 +41,7 @@ def export_files(
     check_format(format)
     exporter = _Exporter(guard)
     paths = sorted(path for path in files if not path.startswith(_OWN))
-    for path in counted(paths, "Checking notes"):
+    for path in tracked(paths, "Checking notes"):
         exporter.add(path, files[path])
     if format == CLAUDE:
         exporter.add_index()

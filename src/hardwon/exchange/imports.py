@@ -32,7 +32,7 @@ from hardwon.notes.layout import (
 )
 from hardwon.notes.learning import learning_id_of, learning_to_note, parse_learning
 from hardwon.notes.note import Note, parse_note, slug_of
-from hardwon.progress import counted
+from hardwon.progress import tracked
 
 _RULES = "It holds rules, which are never imported. Copy it into the store and commit it with git."
 _CLASH = "A different note has this name, letter case aside. Rename this one, or edit the store's."
@@ -129,7 +129,7 @@ class _Planner:
     def add_notes(self, paths: list[str], index: str | None) -> None:
         # The folder's lines for these would describe something other than what the store has.
         barred = set()
-        for path in counted(paths, "Checking notes"):
+        for path in tracked(paths, "Checking notes"):
             try:
                 if not self._add_note(path):
                     barred.add(path)
@@ -198,7 +198,7 @@ class _Planner:
     def _learnings(self, paths: list[str]) -> list[tuple[str, bytes, Note]]:
         """Each good learning as a note: active ones first, then the most used."""
         found = []
-        for path in counted(paths, "Checking notes"):
+        for path in tracked(paths, "Checking notes"):
             if (data := self._read(path)) is None:
                 continue
             try:

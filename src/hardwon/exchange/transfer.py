@@ -1,6 +1,5 @@
 """Import into a store, and export from one."""
 
-import os
 from pathlib import Path
 
 from hardwon.curation.draft import Draft
@@ -9,18 +8,11 @@ from hardwon.exchange.exports import Export, export_files
 from hardwon.exchange.folder import write_folder
 from hardwon.exchange.imports import ImportPlan, plan_import
 from hardwon.guard.guard import Guard
-from hardwon.store.erasure.streams import new_pack
-from hardwon.store.objects import BULK
 from hardwon.store.repository import Repository
 
 
 def import_folder(draft: Draft, folder: Path, format: str | None) -> ImportPlan:
     plan = plan_import(folder, draft.base, draft.guard, format)
-    if len(plan.files) > BULK:
-        # The commit then finds them there. Otherwise each would be a file, and be packed later.
-        with new_pack(draft.repo.root) as pack:
-            for data in plan.files.values():
-                pack.blob(data)
     if plan.files:
         draft.files.update(plan.files)  # The plan has guarded each of them.
         draft.subject = f"import: {len(plan.imported)} files in the {plan.format} format"
@@ -28,9 +20,8 @@ def import_folder(draft: Draft, folder: Path, format: str | None) -> ImportPlan:
 
 
 def export_folder(
-    repo: Repository, folder: Path, format: str, *, overwrite: bool, guard: Guard | None = None
+    repo: Repository, guard: Guard, folder: Path, format: str, *, overwrite: bool
 ) -> Export:
-    """The default guard knows this process's secrets."""
     if folder.resolve().is_relative_to(repo.root.resolve()):
         raise Invalid("That folder is inside the store. Export to another one.")
     view = repo.view()
@@ -44,6 +35,6 @@ def export_folder(
         path: repo.objects.blob(entry.blob) if entry and entry.is_file else None
         for path, _, entry in repo.objects.diff(None, view.sha)
     }
-    export = export_files(files, guard or Guard(environ=os.environ), uses, runs, format)
+    export = export_files(files, guard, uses, runs, format)
     write_folder(folder, export.files, overwrite=overwrite)
     return export

@@ -8,8 +8,9 @@ import re
 import unicodedata
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from itertools import accumulate
+from math import isqrt
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -122,17 +123,19 @@ def find(text: str, view: View, search: Search) -> list[Span]:
 
 
 def _before_view(text: str, view: View, hits: list[Span]) -> Iterator[Span]:
-    blocks = [text[start : start + _BLOCK] for start in range(0, len(text), _BLOCK)]
+    # Each block costs a call of the view, and each hit a walk through its block.
+    size = max(_BLOCK, isqrt(64 * len(text) // len(hits)))
+    blocks = [text[start : start + size] for start in range(0, len(text), size)]
     starts = list(accumulate((len(view(block)) for block in blocks), initial=0))
-    widths = {char: len(view(char)) for char in set(text)}
+    width = cache(lambda char: len(view(char)))
 
     @lru_cache(maxsize=2)
     def ends(block: int) -> list[int]:
-        return list(accumulate(map(widths.__getitem__, blocks[block])))
+        return list(accumulate(map(width, blocks[block])))
 
     def source(offset: int) -> int:
         block = bisect_right(starts, offset) - 1
-        return block * _BLOCK + bisect_right(ends(block), offset - starts[block])
+        return block * size + bisect_right(ends(block), offset - starts[block])
 
     for start, end in hits:
         yield source(start), source(end - 1) + 1

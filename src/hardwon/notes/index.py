@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from hardwon.notes.layout import INDEX
-from hardwon.notes.lines import Lines, code_lines, one_line, read_lines
+from hardwon.notes.lines import Lines, clipped, code_lines, read_lines
 from hardwon.notes.links import link_to, names_in
 from hardwon.notes.note import DESCRIPTION_LIMIT, Note, active_notes
 
@@ -94,11 +94,11 @@ def index_line(note: Note) -> str:
 
 
 def _label(note: Note) -> str:
-    return one_line(note.name or note.slug, NAME_LIMIT).translate(str.maketrans("[]\\", "()/"))
+    return clipped(note.name or note.slug, NAME_LIMIT).translate(str.maketrans("[]\\", "()/"))
 
 
 def _summary(note: Note) -> str:
-    return one_line(note.description, DESCRIPTION_LIMIT).replace("](", "] (")
+    return clipped(note.description, DESCRIPTION_LIMIT).replace("](", "] (")
 
 
 def build_index(notes: Iterable[Note]) -> bytes:

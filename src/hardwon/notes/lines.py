@@ -39,7 +39,7 @@ def with_lf(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def one_line(text: str, limit: int) -> str:
+def clipped(text: str, limit: int) -> str:
     """The text on one line of at most `limit` code points, with an ellipsis if it was cut."""
     line = " ".join(text.replace("\0", " ").split(maxsplit=limit))
     return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"

@@ -18,7 +18,7 @@ from hardwon.notes.frontmatter import (
     stray_status,
 )
 from hardwon.notes.layout import CAPS, is_run_id, learning_id
-from hardwon.notes.lines import one_line, read_lines, with_lf
+from hardwon.notes.lines import clipped, read_lines, with_lf
 from hardwon.notes.scalars import read_list, read_text, read_word, write_value
 
 # Whatever a run may note fits whole: a cut could drop its "unless", which no judge would see.
@@ -71,7 +71,7 @@ def slug_of(path: str) -> str:
 
 def describe(text: str) -> str:
     """The description that a new note with this text gets."""
-    return one_line(text, DESCRIPTION_LIMIT)
+    return clipped(text, DESCRIPTION_LIMIT)
 
 
 def words_of(note: Note) -> str:

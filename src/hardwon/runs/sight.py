@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import closing
 from functools import partial
 from itertools import chain
 
@@ -12,10 +13,14 @@ from hardwon.notes.note import Note, words_of
 from hardwon.recall.choice import Choice, choose
 from hardwon.recall.ranking import by_use
 from hardwon.runs.context import Context
-from hardwon.store.view import LIVE, View
+from hardwon.store.view import IDLE, LIVE, View
 
 _NAMED_AT_MOST = 10
 _RULES_NAME = r"(?i)(^|/)(claude|agents|gemini)\.[^/]*$"
+_BY_PATH = """
+SELECT id FROM docs WHERE path > ? AND substr(?, id + 1, 1) = x'01' AND status = coalesce(?, status)
+ORDER BY path
+"""
 
 
 class Sight:
@@ -52,6 +57,14 @@ class Sight:
         notes = self.view.notes(self._rows(query, min(limit + spare, 100_000)))
         wanted = (note for note in notes if note.id not in without and not self.holds_back(note.id))
         return self.without_secrets(list(wanted)[:limit])
+
+    def by_path(self, status: str | None, after: str, limit: int) -> list[Note]:
+        view = self.view
+        found: list[Note] = []
+        with closing(view.db.execute(_BY_PATH, (after, view.mask_of(LIVE, IDLE), status))) as rows:
+            while len(found) < limit and (more := rows.fetchmany(limit - len(found))):
+                found += self.without_secrets(view.notes([row for (row,) in more]))
+        return found
 
     def find(self, name: str) -> Note | None:
         note = self.view.find(name)

@@ -58,7 +58,7 @@ class Service:
     """Use it in a `with` block, which runs the workers. A process has one at a time."""
 
     def __init__(self, settings: Settings, harnesses: Callable[[str], Harness] = get_harness):
-        settings.data.mkdir(mode=0o700, parents=True, exist_ok=True)
+        _make_data_folder(settings.data)
         self.settings = settings = replace(settings, data=settings.data.resolve())
         check_pass_env(settings.pass_env, os.environ)
         token = settings.token or stored_token(settings.data)
@@ -198,3 +198,10 @@ def _fit_process() -> None:
     with suppress(ValueError, OSError):
         wanted = 10_240 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
+def _make_data_folder(data: Path) -> None:
+    data.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not any(data.iterdir()):
+        # It has the token, and may lie in a project. A bare * would blind a run's own search too.
+        (data / ".gitignore").write_text("/*\n")

@@ -1,10 +1,11 @@
-"""The one place where the git command runs: with a time limit, no hooks and no prompt."""
+"""The one place where the git command runs: with no hooks and no prompt."""
 
 import os
 import re
 import signal
 import subprocess
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,6 +39,20 @@ class Result(NamedTuple):
 
 
 def git(root: Path, *arguments: str, seconds: float = 120.0, index: Path | None = None) -> Result:
+    with started(root, *arguments, index=index) as process:
+        try:
+            output, errors = process.communicate(timeout=seconds)
+        except subprocess.TimeoutExpired:
+            return Result(False, "", f"no answer in {seconds:.2g} s", killed=True)
+    status = process.returncode
+    return Result(status == 0, output.decode(errors="replace"), complaint(errors), status < 0)
+
+
+@contextmanager
+def started(
+    root: Path, *arguments: str, index: Path | None = None
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Git with a pipe for each stream. It is ended, with its children, if it outlasts the block."""
     environment = {name: value for name, value in os.environ.items() if not _FOREIGN.match(name)}
     environment |= {"GIT_INDEX_FILE": str(index)} if index else {}
     settings = (word for setting in _SETTINGS for word in ("-c", setting))
@@ -46,11 +61,9 @@ def git(root: Path, *arguments: str, seconds: float = 120.0, index: Path | None 
             ["git", f"--git-dir={root / '.git'}", *settings, *arguments],
             cwd=root,
             env=environment | {"GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"},
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            encoding="utf-8",
-            errors="replace",
             # Its own session: ssh cannot ask at the terminal, and the whole group can be ended.
             start_new_session=True,
         )
@@ -58,16 +71,13 @@ def git(root: Path, *arguments: str, seconds: float = 120.0, index: Path | None 
         raise Missing("The git command is not on PATH. Install git 2.39 or later.") from error
     with process:
         try:
-            output, errors = process.communicate(timeout=seconds)
-        except subprocess.TimeoutExpired:
-            return Result(False, "", f"no answer in {seconds:.2g} s", killed=True)
+            yield process
         finally:
             if process.poll() is None:
                 _end(process)
-    return Result(process.returncode == 0, output, _complaint(errors), process.returncode < 0)
 
 
-def _end(process: subprocess.Popen[str]) -> None:
+def _end(process: subprocess.Popen[bytes]) -> None:
     # Git removes its lock files on SIGTERM, so that comes first.
     with suppress(ProcessLookupError, subprocess.TimeoutExpired):
         os.killpg(process.pid, signal.SIGTERM)
@@ -76,6 +86,7 @@ def _end(process: subprocess.Popen[str]) -> None:
         os.killpg(process.pid, signal.SIGKILL)
 
 
-def _complaint(errors: str) -> str:
-    lines = [line for line in errors.splitlines() if line.strip() and not line.startswith("hint:")]
+def complaint(errors: bytes) -> str:
+    said = errors.decode(errors="replace").splitlines()
+    lines = [line for line in said if line.strip() and not line.startswith("hint:")]
     return re.sub(r"://[^/\s]*@", "://", " ".join(" ".join(lines[:3]).split()))[:400]

@@ -10,23 +10,29 @@ import pygit2
 from hardwon.errors import Invalid, RemoteError, Unreachable, warn
 from hardwon.files import StrPath, refuse_links, sync, write_file
 from hardwon.notes.layout import CONFIG, INDEX
+from hardwon.progress import doing
+from hardwon.store.command import git
 from hardwon.store.config import TEMPLATE
 from hardwon.store.erasure.epochs import keep, unheeded
 from hardwon.store.erasure.stale import mark_checked
 from hardwon.store.follow import agree
+from hardwon.store.objects import Objects
 from hardwon.store.refs import MAIN
-from hardwon.store.remote import ORIGIN_MAIN, Leases
-from hardwon.store.repository import Repository
+from hardwon.store.remote import ORIGIN_MAIN, Leases, checked_url
+from hardwon.store.repository import Repository, require_store
 from hardwon.store.writer import Move
 
 # Every store starts with the very same commit, so any two of them can be merged.
 _FIRST_COMMIT_TIME = 1_767_225_600
+_LOOK_SECONDS = 20.0
 
 
 def create_store(
     root: Path, remote: StrPath | None = None, proposals: StrPath | None = None, kind: str = ""
 ) -> Repository:
     """Make the store if it is not there, and set its remotes. Safe to repeat, and to race."""
+    if remote and not _has_origin(root, url := checked_url(os.fspath(remote))):
+        _require_store_at(url)
     repo = _open_or_make(root, kind)
     _set_remotes(repo, remote, proposals)
     if repo.refs.read(MAIN) is None:
@@ -43,6 +49,31 @@ def create_worker(root: Path, remote: StrPath, proposals: StrPath | None = None)
     if repo.refs.read(MAIN) is None:
         _start_main(repo, shallow=True)
     return repo
+
+
+def _has_origin(root: Path, url: str) -> bool:
+    path = root / ".git" / "config"
+    return path.is_file() and url in pygit2.Config(str(path)).get_multivar("remote.origin.url")
+
+
+def _require_store_at(url: str) -> None:
+    """Look at a new remote from a scratch repository, so that a refusal leaves nothing behind."""
+    with tempfile.TemporaryDirectory() as scratch, doing("Waiting for the remote"):
+        pygit2.init_repository(scratch)
+        # One that does not answer now is checked when it is first merged.
+        git(
+            Path(scratch),
+            "fetch",
+            "-q",
+            "--depth=1",
+            url,
+            f"{MAIN}:{ORIGIN_MAIN}",
+            seconds=_LOOK_SECONDS,
+        )
+        objects = Objects(Path(scratch))
+        require_store(
+            objects.files(objects.resolve(ORIGIN_MAIN)).names(), "The remote", may_be_blank=True
+        )
 
 
 def _open_or_make(root: Path, kind: str) -> Repository:
@@ -65,15 +96,15 @@ def _make_git(root: Path, kind: str) -> None:
     try:
         made = pygit2.init_repository(staging, initial_head="main")
         made.config["core.autocrlf"] = False
-        git = staging / ".git"
-        shutil.rmtree(git / "hooks", ignore_errors=True)
-        (git / "hardwon").mkdir()
+        folder = staging / ".git"
+        shutil.rmtree(folder / "hooks", ignore_errors=True)
+        (folder / "hardwon").mkdir()
         if kind:
-            (git / "hardwon" / kind).touch()
-        for path in (git / "HEAD", git / "config", git / "hardwon", git / "refs", git):
-            sync(path)
+            (folder / "hardwon" / kind).touch()
+        for name in ("HEAD", "config", "hardwon", "refs", "."):
+            sync(folder / name)
         try:
-            git.rename(root / ".git")
+            folder.rename(root / ".git")
         except OSError:
             if not (root / ".git").is_dir():
                 raise
@@ -90,7 +121,7 @@ def _set_remotes(repo: Repository, remote: StrPath | None, proposals: StrPath | 
     with repo.writing():
         config = pygit2.Config(str(repo.root / ".git" / "config"))
         for name, given in wanted.items():
-            url = _checked_url(os.fspath(given))
+            url = checked_url(os.fspath(given))
             key = f"remote.{name}.url"
             if key not in config or config[key] != url:
                 if name == "origin":
@@ -106,18 +137,6 @@ def _forget_origin(repo: Repository) -> None:
         repo.refs.move(ORIGIN_MAIN, known, None)
     if repo.refs.read(MAIN) and repo.objects.commit(repo.head()).time != _FIRST_COMMIT_TIME:
         write_file(repo.unconfirmed, b"")
-
-
-def _checked_url(url: str) -> str:
-    if (
-        url.startswith("-")
-        or "::" in url.partition("/")[0].partition("[")[0]
-        or not url.isprintable()
-    ):
-        raise Invalid("A remote is an https, ssh or file URL, or the path of a git repository.")
-    # Git runs in the store's folder, where a relative path would mean something else.
-    is_path = ":" not in url.partition("/")[0]
-    return os.path.abspath(os.path.expanduser(url)) if is_path else url
 
 
 def _start_main(repo: Repository, *, shallow: bool) -> None:

@@ -10,7 +10,7 @@ from hardwon.guard.guard import Guard
 from hardwon.notes.index import index_line
 from hardwon.notes.layout import CAPS, is_note_path, tier_of
 from hardwon.notes.note import Note, parse_note, words_of
-from hardwon.progress import counted
+from hardwon.progress import tracked
 from hardwon.store import words
 from hardwon.store.entries import is_entry_path, parse_entry
 from hardwon.store.refs import REVIEW
@@ -42,7 +42,7 @@ def add_docs(
     # Known secrets differ from one process to the next, so they are checked when text is shown.
     guard = Guard()
     found, searchable = [], []
-    for path, entry in counted(files, "Indexing notes"):
+    for path, entry in tracked(files, "Indexing notes"):
         key = row_key(path, entry)
         row = db.execute("SELECT id, status FROM docs WHERE path = ? AND blob = ?", key).fetchone()
         if row is None:

@@ -59,7 +59,7 @@ def parse_entry(data: bytes) -> Held:
         if fields.pop("version") != _VERSION:
             raise FormatError("A review entry is from a newer hardwon. Upgrade to read it.")
         entry = Held(**fields)
-        render_entry(entry)  # Half of a surrogate pair is JSON, and is not text.
+        json.dumps(entry, ensure_ascii=False).encode()  # Half a surrogate pair is JSON, not text.
         if _is_well_formed(entry):
             return entry
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError):

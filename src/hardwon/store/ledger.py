@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from hardwon.notes.layout import is_note_path
-from hardwon.progress import counted
+from hardwon.progress import tracked
 from hardwon.store.docs import add_docs
 from hardwon.store.record import Record, parse_message
 from hardwon.store.refs import MAIN
@@ -38,7 +38,7 @@ def update_ledger(db: sqlite3.Connection, objects: "Objects", old: str | None, n
             db.execute(statement)
         unseen, _ = _unseen(db, objects, new)
     fold = _Fold(db, objects)
-    for sha in counted(unseen, "Indexing history"):
+    for sha in tracked(unseen, "Indexing history"):
         fold.add(objects.commit(sha))
     fold.tallies.flush()
     db.execute("INSERT OR REPLACE INTO meta VALUES ('head', ?)", (new,))

@@ -1,8 +1,6 @@
 """Git's objects, through pygit2. It runs no hook and no filter."""
 
-import hashlib
 import heapq
-import os
 import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -38,7 +36,7 @@ class Commit(NamedTuple):
 
 
 class Objects:
-    def __init__(self, root: Path, *, durable: bool = True) -> None:
+    def __init__(self, root: Path) -> None:
         self._root = root
         self._trees = Trees(self.blob, partial(self.put, ObjectType.TREE))
         # What was just written is read again at once: to check it out, to index it, to curate it.
@@ -47,7 +45,7 @@ class Objects:
         try:
             self._repo = pygit2.Repository(root / ".git", RepositoryOpenFlag.NO_SEARCH)
             # A backend of its own, since libgit2's switch for fsync is one for the whole process.
-            loose = pygit2.OdbBackendLoose(str(root / ".git" / "objects"), 1, durable, 0, 0)
+            loose = pygit2.OdbBackendLoose(str(root / ".git" / "objects"), 1, True, 0, 0)
             self._odb = self._repo.odb
             self._odb.add_backend(loose, _FIRST_BACKEND)
         except pygit2.GitError as error:
@@ -130,10 +128,6 @@ class Objects:
     def tree_id(self, sha: str) -> str:
         return str(self._commit(sha).tree_id)
 
-    def hasty(self) -> "Objects":
-        """The same objects, written with no flush. Call `os.sync` before a ref leads to them."""
-        return Objects(self._root, durable=False)
-
     def put(self, kind: ObjectType, data: bytes) -> str:
         try:
             made = str(self._odb.write(kind, data))
@@ -152,12 +146,6 @@ class Objects:
             return list(known)
         return list(self._trees.diff(self._root_tree(old), self._root_tree(new)))
 
-    def edit_tree(self, sha: str | None, changes: Mapping[str, Entry | None]) -> str:
-        """A commit's tree with other entries at some paths. None removes one."""
-        base = self._root_tree(sha)
-        tree = self._trees.edit(base, changes) if changes else base
-        return tree or self.put(ObjectType.TREE, b"")
-
     def write(
         self,
         parents: Sequence[str],
@@ -169,27 +157,32 @@ class Objects:
     ) -> str:
         """Make a commit from its first parent and `changes`. No ref moves."""
         parent = parents[0] if parents else None
-        writer = self.hasty() if len(changes) > BULK else self
-        entries = {path: writer._file(path, data) for path, data in changes.items()}
-        tree = writer.edit_tree(parent, entries)
-        if writer is not self:
-            os.sync()
+        tree = self._root_tree(parent)
+        if changes:
+            tree = self._trees.edit(tree, self._stored(changes))
+        tree = tree or self.put(ObjectType.TREE, b"")
         committer = pygit2.Signature(_NAME, _EMAIL, -1 if time is None else time, 0)
         author = (self._person() if by_person else None) or committer
         # As bytes, since create_commit would read the whole tree back to check that it is one.
         head = [f"tree {tree}", *(f"parent {sha}" for sha in parents)]
         head += [f"author {_signed(author)}", f"committer {_signed(committer)}"]
         sha = self.put(ObjectType.COMMIT, "\n".join([*head, "", message]).encode())
-        if writer is self:
+        if len(changes) <= BULK:
             self._made.keep((parent, sha), self.diff(parent, sha))
         return sha
 
-    def _file(self, path: str, data: bytes | None) -> Entry | None:
-        if data is None:
-            return None
-        if not is_safe_path(path):
+    def _stored(self, changes: Changes) -> dict[str, Entry | None]:
+        files = {path: data for path, data in changes.items() if data is not None}
+        if not all(map(is_safe_path, files)):
             raise Unsafe("A file's name is not safe to commit. Give it a plain one.")
-        return Entry(self.put(ObjectType.BLOB, data), FILE_MODE)
+        if len(files) > BULK:
+            from hardwon.store.streams import new_pack
+
+            with new_pack(self._root) as pack:
+                blobs = {path: pack.blob(data) for path, data in files.items()}
+        else:
+            blobs = {path: self.put(ObjectType.BLOB, data) for path, data in files.items()}
+        return dict.fromkeys(changes) | {path: Entry(blobs[path], FILE_MODE) for path in blobs}
 
     def _person(self) -> pygit2.Signature | None:
         try:
@@ -253,11 +246,6 @@ class Files(Mapping[str, bytes]):
     def width(self) -> int:
         """How many files and folders the root holds."""
         return self._trees.width(self._root)
-
-
-def blob_id(data: bytes) -> str:
-    # Ten times as quick as pygit2.hash, which also looks for crafted collisions.
-    return hashlib.sha1(b"blob %d\0%s" % (len(data), data), usedforsecurity=False).hexdigest()
 
 
 def _signed(who: pygit2.Signature) -> str:

@@ -37,11 +37,15 @@ def read_pointer(cwd: Path | None = None) -> str | None:
     return remote
 
 
+def require_no_login(remote: str) -> None:
+    if re.match(r"(?i)https?://[^/]*@|[a-z+]+://[^/]*:[^/]*@", remote):
+        raise Invalid("That URL has a login in it. Leave it to git's credential helper.")
+
+
 def write_pointer(remote: str, cwd: Path | None = None) -> Path:
     import tomlkit
 
-    if re.match(r"(?i)https?://[^/]*@|[a-z+]+://[^/]*:[^/]*@", remote):
-        raise Invalid("That URL has a login in it. Leave it to git's credential helper.")
+    require_no_login(remote)
     comment = "# Where this project's agents share their notes. Run 'hardwon init' to join.\n"
     write_file(path := pointer_path(cwd), (comment + tomlkit.dumps({"remote": remote})).encode())
     return path

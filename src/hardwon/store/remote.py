@@ -1,14 +1,16 @@
 """A store's remotes: `origin` has `main`, and `proposals`, if there is one, the run branches."""
 
 import json
+import os
 import re
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hardwon.errors import RemoteError, Unreachable
+from hardwon.errors import Invalid, RemoteError, Unreachable
 from hardwon.files import locked, write_file
+from hardwon.progress import doing
 from hardwon.store.refs import MAIN, REVIEW, RUNS
 
 if TYPE_CHECKING:
@@ -28,6 +30,18 @@ _RACE = re.compile(
 
 class Outrun(RemoteError):
     """The remote's ref moved since it was fetched."""
+
+
+def checked_url(url: str) -> str:
+    if (
+        url.startswith("-")
+        or "::" in url.partition("/")[0].partition("[")[0]
+        or not url.isprintable()
+    ):
+        raise Invalid("A remote is an https, ssh or file URL, or the path of a git repository.")
+    # Git runs in the store's folder, where a relative path would mean something else.
+    is_path = ":" not in url.partition("/")[0]
+    return os.path.abspath(os.path.expanduser(url)) if is_path else url
 
 
 def name_on_remote(ref: str) -> str | None:
@@ -119,7 +133,7 @@ class Remote:
         from hardwon.store.command import git
         from hardwon.store.leftovers import marked
 
-        with marked(self._root / ".git") as mark:
+        with marked(self._root / ".git") as mark, doing("Waiting for the remote"):
             result = git(self._root, *arguments, seconds=seconds)
             if not result.killed:
                 mark.unlink()

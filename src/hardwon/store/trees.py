@@ -4,12 +4,14 @@ libgit2 caches no tree over 4 KB, opens every folder in a diff, and refuses to b
 a history may hold.
 """
 
+import hashlib
 import re
 import stat
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from hardwon.errors import Blocked, FormatError
+from hardwon.files import decode, encode
 from hardwon.store.recent import Recent
 
 FILE_MODE = 0o100644
@@ -46,14 +48,14 @@ class Trees:
 
     def entry(self, tree: str | None, path: str) -> Entry | None:
         """Whatever is at a path, be it a link or a folder."""
-        *folders, name = _encode(path).split(b"/")
+        *folders, name = encode(path).split(b"/")
         rows = self._rows(tree)
         for folder in folders:
             rows = self._rows(_id(rows.get(folder + b"/")))
         return _entry(rows.get(name) or rows.get(name + b"/"))
 
     def names(self, tree: str | None) -> list[str]:
-        return [_decode(name).rstrip("/") for name in self._rows(tree)]
+        return [decode(name).rstrip("/") for name in self._rows(tree)]
 
     def width(self, tree: str | None) -> int:
         return len(self._rows(tree))
@@ -64,7 +66,7 @@ class Trees:
             return
         before, after = self._rows(old), self._rows(new)
         for name in sorted({name for name, _ in before.items() ^ after.items()}):
-            was, now, path = before.get(name), after.get(name), prefix + _decode(name)
+            was, now, path = before.get(name), after.get(name), prefix + decode(name)
             if path.endswith("/"):
                 yield from self.diff(_id(was), _id(now), path)
             else:
@@ -77,14 +79,14 @@ class Trees:
         for path, entry in changes.items():
             first, _, rest = path.partition("/")
             if rest:
-                inner.setdefault(_encode(f"{first}/"), {})[rest] = entry
+                inner.setdefault(encode(f"{first}/"), {})[rest] = entry
             else:
-                _set(rows, _encode(first), entry)
+                _set(rows, encode(first), entry)
         for name, nested in inner.items():
             folder = self.edit(_id(rows.get(name)), nested)
             _set(rows, name, Entry(folder, stat.S_IFDIR) if folder else None)
         for first in {path.partition("/")[0] for path in changes}:
-            if _encode(first) in rows and _encode(f"{first}/") in rows:
+            if encode(first) in rows and encode(f"{first}/") in rows:
                 raise Blocked(f"The store would have both a file and a folder named {first}.")
         if not rows:
             return None
@@ -107,6 +109,11 @@ class Trees:
         return self._recent.keep(tree, rows)
 
 
+def blob_id(data: bytes) -> str:
+    # Ten times as quick as pygit2.hash, which also looks for crafted collisions.
+    return hashlib.sha1(b"blob %d\0%s" % (len(data), data), usedforsecurity=False).hexdigest()
+
+
 def _set(rows: _Rows, name: bytes, entry: Entry | None) -> None:
     if entry:
         rows[name] = b"%o %s\0%s" % (entry.mode, name.rstrip(b"/"), bytes.fromhex(entry.blob))
@@ -126,11 +133,3 @@ def _entry(row: bytes | None) -> Entry | None:
         # Early versions of git kept more of a file's permissions.
         mode = _EXECUTABLE_MODE if mode & stat.S_IXUSR else FILE_MODE
     return Entry(row[-20:].hex(), mode)
-
-
-def _encode(path: str) -> bytes:
-    return path.encode(errors="surrogateescape")
-
-
-def _decode(name: bytes) -> str:
-    return name.decode(errors="surrogateescape")

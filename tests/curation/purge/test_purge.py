@@ -434,14 +434,15 @@ def test_a_purge_that_is_refused_at_the_last_moment_leaves_nothing_to_finish(sto
     assert texts(store) == [TEXT]
 
 
-def test_a_copy_is_known_by_its_mark_under_any_name_that_a_seed_gives_it(store, tmp_path):
+@pytest.mark.parametrize("deleted", [".lock", ".gitignore"])
+def test_a_copy_is_known_by_its_lock_or_its_mark(store, tmp_path, deleted):
     store.add(TEXT, slug="going")
     store.start_run("r", into=tmp_path / "work")
-    (tmp_path / "work/.learning").rename(staged := tmp_path / "work/.learning-0123456789ab")
-    (own := tmp_path / "work/.learning-diary").mkdir()
+    (tmp_path / "work/.learning" / deleted).unlink()
+    (own := tmp_path / "other/.learning").mkdir(parents=True)
     (own / "today.md").write_text(TEXT)
-    purge(store, "going")
-    assert traces(staged, "quokka") == []
+    purge(store, "going", folders=[own.parent])
+    assert traces(tmp_path / "work", "quokka") == []
     assert (own / "today.md").read_text() == TEXT
 
 

@@ -257,6 +257,15 @@ def test_claudes_memory_comes_in_and_goes_back(project):
     assert sorted(path.name for path in folder.iterdir()) == sorted([*MEMORY, "lint.md"])
 
 
+def test_a_secret_in_a_notes_front_matter_does_not_go_back(project, monkeypatch):
+    write(folder := memory_folder(project), MEMORY)
+    done("install", "claude", "--yes")
+    commit(Store.locate(), {"login.md": f"---\nticket: {SECRET}\n---\nLog in first."})
+    monkeypatch.setenv("DB_PASSWORD", SECRET)
+    assert "Left out login.md" in done("uninstall", "claude", "--yes").output
+    assert not (folder / "login.md").exists()
+
+
 def test_a_user_install_takes_each_projects_memory_to_its_own_store(home, project, tmp_path):
     git(tmp_path, "init", "-q", other := tmp_path / "other.app")
     write(home, {".claude.json": json.dumps({"projects": {str(other): {}, "/gone": {}}})})

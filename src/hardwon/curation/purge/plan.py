@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 from hardwon.curation.publish import Publisher
 from hardwon.errors import Blocked, Invalid, Missing, TooLarge
+from hardwon.files import encode
 from hardwon.guard.secrets import MIN_SECRET, is_matchable, spellings
 from hardwon.guard.views import fold
 from hardwon.notes.layout import WORKFLOWS_DIR
 from hardwon.notes.note import Note
 from hardwon.runs.context import Context
-from hardwon.store.erasure.eraser import Eraser, encode
+from hardwon.store.erasure.eraser import Eraser
 from hardwon.store.erasure.folders import edits, find_folders
 from hardwon.store.erasure.history import Step, erase_words, read_steps, versions
 from hardwon.store.erasure.survey import is_syntax, read_notes, survey

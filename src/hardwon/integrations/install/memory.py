@@ -137,10 +137,13 @@ def hand_back(folder: Path, stores: Sequence[Store]) -> Moved:
     counts, left_out = {False: 0, True: 0}, []
     for store in stores:
         new = {}
-        notes = store.notes()
+        notes, guard = store.notes(), store.context.guard()
         for note in notes:
-            data, there = store.read(note.path).encode(), folder / note.path
-            if not there.exists():
+            source, there = store.read(note.path), folder / note.path
+            data = source.encode()
+            if guard.holds_secret(source):
+                left_out.append(LeftOut(note.path, "secret_value", "It holds a known secret."))
+            elif not there.exists():
                 new[note.path] = data
             elif not is_same_note(data, there.read_bytes()):
                 left_out.append(LeftOut(note.path, "clash", "Claude Code has its own version."))

@@ -9,7 +9,6 @@ from pydantic import BaseModel, ConfigDict, Field, computed_field
 
 from hardwon.api import Store
 from hardwon.curation.report import explain
-from hardwon.server.listing import notes_after
 from hardwon.server.problems import NoStore, blaming
 from hardwon.server.routes.common import Limit, Name, Serving
 from hardwon.server.service import Service
@@ -145,7 +144,9 @@ def list_notes(
     cursor: Cursor = None,
 ) -> NoteList:
     wanted = None if status == "all" else status
-    found = if_any(service, agent_id, lambda store: notes_after(store, cursor, wanted, limit + 1))
+    found = if_any(
+        service, agent_id, lambda store: store.notes(wanted, after=cursor or "", limit=limit + 1)
+    )
     after = next_cursor(found, limit, "path")
     return NoteList.model_validate({"notes": found[:limit], "next_cursor": after})
 

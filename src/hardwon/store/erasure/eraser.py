@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 from hardwon.errors import HardwonError
+from hardwon.files import decode, encode
 from hardwon.notes.candidate import Candidate
 from hardwon.notes.inbox import parse_inbox, render_inbox
 from hardwon.notes.layout import INDEX, is_note_path, learning_id
@@ -156,11 +157,3 @@ def _read_note(path: str, data: bytes) -> Note:
 
 def digest(text: str) -> str:
     return text_digest(text.encode(errors="replace").decode()).hex()
-
-
-def decode(data: bytes) -> str:
-    return data.decode(errors="surrogateescape")
-
-
-def encode(text: str) -> bytes:
-    return text.encode(errors="surrogateescape")

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from hardwon.errors import Contended
-from hardwon.files import locked, write_file
+from hardwon.files import decode, encode, locked, write_file
 from hardwon.notes.layout import COPY_FOLDER, COPY_LOCK, COPY_MARK, PIN, RUN_LOCK
-from hardwon.store.erasure.eraser import Eraser, decode, encode
+from hardwon.store.erasure.eraser import Eraser
 from hardwon.store.erasure.terms import TEXT
 from hardwon.store.locate import journals_folder
 
@@ -28,8 +28,7 @@ def find_folders(private: Path, others: Iterable[Path]) -> Iterator[Path]:
     # Only a folder that a seed made has such a lock.
     locks = [folder / RUN_LOCK for folders in runs for folder in folders]
     found = [lock.parent for lock in locks if os.path.isfile(lock)]
-    # A seed that was killed may have left a copy under the name that it was being made under.
-    found += [copy for place in places for copy in place.glob(f"{COPY_FOLDER}*") if _is_copy(copy)]
+    found += filter(_is_copy, (place / COPY_FOLDER for place in places))
     yield from (folder for folder in found if not folder.is_symlink())
     if os.path.isdir(journals_folder()):
         yield journals_folder()
@@ -79,13 +78,15 @@ def clean_notices(eraser: Eraser, private: Path) -> None:
 
 
 def _is_copy(folder: Path) -> bool:
-    if folder.name == COPY_FOLDER and os.path.isfile(folder / COPY_LOCK):
-        return True
-    ignore = folder / ".gitignore"
+    """By its lock or its mark, since an agent may have deleted either."""
+    if folder.name != COPY_FOLDER:
+        return False
     with suppress(OSError):
-        if folder.name.startswith(COPY_FOLDER) and ignore.is_file():
-            return ignore.read_bytes().startswith(COPY_MARK)
-    return False
+        if (ignore := folder / ".gitignore").is_file() and ignore.read_bytes().startswith(
+            COPY_MARK
+        ):
+            return True
+    return os.path.isfile(folder / COPY_LOCK)
 
 
 def _replace(old: Path, new: Path, data: bytes) -> None:

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from pygit2.enums import FileMode, ObjectType
 
-from hardwon.progress import counted
-from hardwon.store.erasure.eraser import Eraser, decode, encode
-from hardwon.store.erasure.streams import Pack, new_pack, read_changes
+from hardwon.files import decode, encode
+from hardwon.progress import tracked
+from hardwon.store.erasure.eraser import Eraser
 from hardwon.store.repository import Repository
+from hardwon.store.streams import Pack, new_pack, read_changes
 from hardwon.store.trees import Delta, Entry
 
 # These start with a line's end, since a search for a line's start would try every character.
@@ -30,7 +31,7 @@ class Step(NamedTuple):
 def read_steps(repo: Repository, shas: Iterable[str], known: Iterable[Step] = ()) -> list[Step]:
     shas, steps = list(shas), {step.sha: step for step in known}
     parents, runs = {}, {}
-    for sha in counted([sha for sha in shas if sha not in steps], "Reading history"):
+    for sha in tracked([sha for sha in shas if sha not in steps], "Reading history"):
         commit = repo.objects.commit(sha)
         parents[sha], runs[sha] = commit.parents, _RUN.findall(commit.message)
     for sha, deltas in read_changes(repo.root, parents).items():
@@ -85,7 +86,7 @@ class Rewriter:
         """Parents come first. Those that were replayed before are passed over."""
         left = [step for step in steps if step.sha not in self._done]
         with new_pack(self._repo.root) as pack:
-            for step in counted(left, "Rewriting history"):
+            for step in tracked(left, "Rewriting history"):
                 self._replay(pack, step)
         self._done.update(step.sha for step in left)
 

@@ -7,12 +7,13 @@ from contextlib import suppress
 from functools import cache
 
 from hardwon.errors import FormatError
+from hardwon.files import decode
 from hardwon.guard.secrets import is_matchable
 from hardwon.guard.views import fold
 from hardwon.notes.layout import WORKFLOWS_DIR, is_learning_id, is_note_path, learning_id, make_slug
 from hardwon.notes.note import Note, describe, new_note, render_note
 from hardwon.store.entries import Held, is_entry_path, parse_entry, render_entry
-from hardwon.store.erasure.eraser import Eraser, decode, digest
+from hardwon.store.erasure.eraser import Eraser, digest
 from hardwon.store.erasure.history import Step, versions
 from hardwon.store.erasure.terms import FILLER, LABEL, NAME, TAIL, TEXT
 from hardwon.store.objects import Objects

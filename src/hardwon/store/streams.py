@@ -1,10 +1,9 @@
-"""All of history, read and written through one git process each way.
+"""Many objects at once, read and written through one git process each way.
 
 Object by object, each version of a wide folder would be parsed, compressed and stored whole. Git
 keeps the last version in memory, and writes only the difference, straight into a pack.
 """
 
-import os
 import re
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,18 +12,14 @@ from itertools import count
 from pathlib import Path
 from typing import IO
 
-from hardwon.errors import Missing, StoreError
-from hardwon.files import sync
-from hardwon.store.command import _FOREIGN, _SETTINGS, _complaint, _end
-from hardwon.store.erasure.eraser import decode, encode
-from hardwon.store.objects import blob_id
-from hardwon.store.trees import Delta, Entry
+from hardwon.errors import StoreError
+from hardwon.files import decode, encode, sync
+from hardwon.store.command import complaint, started
+from hardwon.store.trees import Delta, Entry, blob_id
 
-_SETTINGS_HERE = (
-    "core.useReplaceRefs=false",
-    "core.ignoreCase=false",
-    "pack.compression=1",
-    "fastimport.unpackLimit=0",
+_SETTINGS = (
+    *("-c", "core.useReplaceRefs=false", "-c", "core.ignoreCase=false"),
+    *("-c", "pack.compression=1", "-c", "fastimport.unpackLimit=0"),
 )
 _CHANGE = re.compile(r"([0-9a-f]{40})\0|:(\d+) (\d+) (\w+) (\w+) \w\0([^\0]+)\0")
 # Fast-import needs a branch to commit to. It is reset at the end, so no such ref is ever made.
@@ -38,7 +33,7 @@ def read_changes(root: Path, parents: Mapping[str, Sequence[str]]) -> dict[str, 
     """What each of these commits changed against its first parent."""
     asked = "".join(" ".join([sha, *own[:1]]) + "\n" for sha, own in parents.items())
     flags = ("--stdin", "-r", "-z", "--root", "--no-renames", "--ignore-submodules=none")
-    with _started(root, "diff-tree", *flags) as process:
+    with started(root, *_SETTINGS, "diff-tree", *flags) as process:
         output, errors = process.communicate(asked.encode())
     _require_done(root, process, errors)
     changes: dict[str, list[Delta]] = {sha: [] for sha in parents}
@@ -101,7 +96,7 @@ class Pack:
 def new_pack(root: Path) -> Iterator[Pack]:
     # With --done, git takes a stream that just stops, as when this process is killed, for a fault.
     flags = ("--quiet", "--done", "--date-format=raw-permissive")
-    with _started(root, "fast-import", *flags) as process:
+    with started(root, *_SETTINGS, "fast-import", *flags) as process:
         assert process.stdin
         assert process.stdout
         # If the pipe breaks, git has ended, and says why below.
@@ -118,34 +113,10 @@ def _quoted(path: str) -> str:
     return '"' + path.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
 
 
-@contextmanager
-def _started(root: Path, *arguments: str) -> Iterator[subprocess.Popen[bytes]]:
-    environment = {name: value for name, value in os.environ.items() if not _FOREIGN.match(name)}
-    settings = (word for setting in (*_SETTINGS, *_SETTINGS_HERE) for word in ("-c", setting))
-    try:
-        process = subprocess.Popen(
-            ["git", f"--git-dir={root / '.git'}", *settings, *arguments],
-            cwd=root,
-            env=environment | {"LC_ALL": "C"},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            start_new_session=True,
-        )
-    except FileNotFoundError as error:
-        raise Missing("The git command is not on PATH. Install git 2.39 or later.") from error
-    with process:
-        try:
-            yield process
-        finally:
-            if process.poll() is None:
-                _end(process)  # type: ignore[arg-type]
-
-
 def _require_done(root: Path, process: subprocess.Popen[bytes], errors: bytes) -> None:
     if process.returncode != 0:
         raise StoreError(
-            f"Git could not go through the history of {root}: "
-            f"{_complaint(errors.decode(errors='replace'))} "
+            f"Git could not read or write {root}: "
+            f"{complaint(errors)} "
             "Check that the disk has room, and run 'git fsck' there."
         )
