@@ -79,6 +79,7 @@ def test_what_the_guard_refuses_is_named_and_stays_behind(format):
 def test_a_note_that_stays_behind_takes_its_index_line_along():
     kept = "\ufeff# Mine\r\n- [B](b.md) — fine\r\n"
     index = f"{kept}- [A](a.md) — Use {SECRET[:-1]}…\r\n<!-- a\r\n--> - [A](a.md)\r\n"
+    index += f"- [A](A.md) — {SECRET[:-1]}\r\n- [B](b.md), [A](a.md) — {SECRET[:-1]}\r\n"
     files = {INDEX: index.encode(), "a.md": SECRET.encode(), "b.md": b"Fine."}
     export = export_files(files, Guard([SECRET]), {}, {})
     assert export.files == {INDEX: f"{kept}<!-- a\r\n-->\r\n".encode(), "b.md": b"Fine."}

@@ -362,3 +362,8 @@ def test_notes_come_a_page_at_a_time(store):
     told = hardwon.Store.open(store.path, secrets=[SECRET])
     pages = [told.notes(after=after, limit=2) for after in ("", "c.md", "e.md")]
     assert [[note.slug for note in page] for page in pages] == [["a", "c"], ["d", "e"], []]
+
+
+def test_a_writer_that_will_not_wait_does_not_wait_for_a_proposal(store):
+    with store.repo.proposing(), pytest.raises(hardwon.Contended, match="over 0 s"):
+        store.repo.writing(0).__enter__()

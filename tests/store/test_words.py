@@ -37,9 +37,10 @@ def db():
         yield opened
 
 
-def test_only_english_words_of_usual_length_are_stemmed(db):
-    whole = ["e1234567s", "миграции", "x" * 18 + "ing", "a"]
-    assert stems(db, ["migrating", *whole]) == {"migrating": "migrat"} | {w: w for w in whole}
+def test_english_words_are_stemmed_and_others_lose_only_a_plural(db):
+    whole = ["e1234567x", "k8s", "миграции", "x" * 18 + "ing", "a"]
+    cut = {"migrating": "migrat", "uuid4s": "uuid4"}
+    assert stems(db, [*cut, *whole]) == cut | {word: word for word in whole}
 
 
 def test_entries_add_up_over_writes_and_keep_to_the_mask(db):

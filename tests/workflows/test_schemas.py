@@ -224,3 +224,9 @@ LIST = {"type": "array"}
 )
 def test_a_dynamic_reference_stays_within_its_schema(schema):
     assert (fits(schema, [[[]]]), fits(schema, [1])) == (True, False)
+
+
+@pytest.mark.parametrize(("keyword", "bound"), [("maxContains", 1), ("minContains", 3)])
+def test_a_count_of_items_is_named_as_the_rule_that_is_broken(keyword, bound):
+    catalog = Catalog({"A": {"contains": {"type": "integer"}, keyword: bound}})
+    assert catalog.misfits("A", [1, 2]) == [f"The value must meet {keyword}: {bound}."]

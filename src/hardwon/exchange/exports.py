@@ -125,12 +125,12 @@ class _Exporter:
 
 
 def _without(index: bytes, paths: Collection[str]) -> bytes:
-    """An index less the lines that link only to these paths. A comment's end on one stays."""
+    """An index less the lines that link to any of these paths. A comment's end on one stays."""
     with suppress(FormatError):
         file = read_lines(index, INDEX)
-        lines = file.lines.copy()
+        lines, gone = file.lines.copy(), {path.lower() for path in paths}
         for at, line in numbered_index(index).items() if paths else ():
-            if line.links and all(path in paths for path in line.links):
+            if any(path.lower() in gone for path in line.links):
                 rest = lines[at].replace(line.text, "")
                 lines[at] = rest if rest.strip() else ""
         return file.join(filter(None, lines)) if lines != file.lines else index

@@ -105,6 +105,7 @@ def propose_files(
     if refusals := guard.check_files("run", files, run):
         return Proposal("refused", refusals=refusals)
     subject = f"learn: run {run} " + ("proposes what it noted" if files else "noted nothing")
+    repo.view()  # If the cache has to be built, that keeps no one waiting.
     with repo.proposing():
         made = None
         if (sha := repo.refs.read(RUNS + run)) is None:

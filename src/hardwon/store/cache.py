@@ -12,7 +12,7 @@ from hardwon.files import LOCK_SECONDS, locked, refuse_links
 from hardwon.store import words
 
 # Raise this with any change to the schema, the note reader or the guard's verdicts.
-VERSION = 9
+VERSION = 10
 
 _SCHEMA = """
 CREATE TABLE meta(key TEXT PRIMARY KEY, value) WITHOUT ROWID;

@@ -15,12 +15,12 @@ from pygit2.enums import ObjectType, RepositoryOpenFlag
 from hardwon.errors import StoreError, Unsafe
 from hardwon.notes.layout import is_safe_path
 from hardwon.store.recent import Recent
+from hardwon.store.record import EMAIL, NAME
 from hardwon.store.trees import FILE_MODE, Delta, Entry, Trees
 
 Changes = Mapping[str, bytes | None]
 """New content by path. None deletes."""
 
-_NAME, _EMAIL = "hardwon", "hardwon@localhost"
 _FIRST_BACKEND = 100
 # Past this many files, one flush of everything is quicker than a flush of each.
 BULK = 200
@@ -161,7 +161,7 @@ class Objects:
         if changes:
             tree = self._trees.edit(tree, self._stored(changes))
         tree = tree or self.put(ObjectType.TREE, b"")
-        committer = pygit2.Signature(_NAME, _EMAIL, -1 if time is None else time, 0)
+        committer = pygit2.Signature(NAME, EMAIL, -1 if time is None else time, 0)
         author = (self._person() if by_person else None) or committer
         # As bytes, since create_commit would read the whole tree back to check that it is one.
         head = [f"tree {tree}", *(f"parent {sha}" for sha in parents)]

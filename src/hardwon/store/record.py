@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 from hardwon.errors import Invalid
 
+NAME, EMAIL = "hardwon", "hardwon@localhost"
+"""The committer."""
 OUTCOMES = ("success", "failure", "cancelled", "abandoned")
 
 # What a record is about, by the trailer that opens it.

@@ -147,7 +147,7 @@ class Repository:
         """Hold the store's lock, with any interrupted write finished. It does not nest."""
         writer = self._writer
         with locked(self.private / "lock", seconds), self._holding_runs:
-            self._holding_runs.enter_context(locked(self._runs_lock))
+            self._holding_runs.enter_context(locked(self._runs_lock, seconds))
             refuse_links_in_git(self.root)
             writer.recover()
             if self.purging.exists():

@@ -15,6 +15,7 @@ from typing import IO
 from hardwon.errors import StoreError
 from hardwon.files import decode, encode, sync
 from hardwon.store.command import complaint, started
+from hardwon.store.record import EMAIL, NAME
 from hardwon.store.trees import Delta, Entry, blob_id
 
 _SETTINGS = (
@@ -26,7 +27,7 @@ _CHANGE = re.compile(r"([0-9a-f]{40})\0|:(\d+) (\d+) (\w+) (\w+) \w\0([^\0]+)\0"
 _BRANCH = "refs/hardwon/rewriting"
 # Fast-import stops at a person or a date that is not well formed, though git can hold one.
 _WELL_FORMED = r"(?am)^{} ((?:[^<>\0\n]* )?<[^<>\0\n]*> \d{{1,18}} [+-]\d{{1,9}})$"
-_NOBODY = "hardwon <hardwon@localhost> 0 +0000"
+_NOBODY = f"{NAME} <{EMAIL}> 0 +0000"
 
 
 def read_changes(root: Path, parents: Mapping[str, Sequence[str]]) -> dict[str, list[Delta]]:
@@ -116,7 +117,6 @@ def _quoted(path: str) -> str:
 def _require_done(root: Path, process: subprocess.Popen[bytes], errors: bytes) -> None:
     if process.returncode != 0:
         raise StoreError(
-            f"Git could not read or write {root}: "
-            f"{complaint(errors)} "
+            f"Git could not read or write {root} ({complaint(errors)}). "
             "Check that the disk has room, and run 'git fsck' there."
         )

@@ -112,7 +112,8 @@ def is_ideograph(word: str) -> bool:
 
 def stems(db: sqlite3.Connection, words: Iterable[str]) -> dict[str, str]:
     """Return the form under which each word from `split` is indexed."""
-    found = {word: word for word in words}
+    # One that the stemmer cannot take, such as uuid4s, still loses the s of a plural.
+    found = {word: word.removesuffix("s") if len(word) > 3 else word for word in words}
     english = [w for w in found if w.isascii() and w.isalpha() and len(w) <= _LONGEST_STEMMED]
     query = "SELECT coalesce(group_concat(token, ' '), '') FROM stemmer WHERE input = ?"
     [stemmed] = db.execute(query, (" ".join(english),)).fetchone()

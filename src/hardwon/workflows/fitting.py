@@ -48,6 +48,13 @@ class _Misfit:
         return f"{where} must meet {self.keyword}: {json.dumps(self.wanted)[:200]}."
 
 
+def _of(error: Any, keyword: str, schema: dict[str, Any], value: Any) -> _Misfit:
+    """One keyword may check another, as `contains` does `maxContains`. Its error then says so."""
+    named = getattr(error, "validator", None)
+    broken = named if isinstance(named, str) and named in schema else keyword
+    return _Misfit(broken, schema[broken], value)
+
+
 class _Walk:
     """One check. The library's keywords take it for their validator."""
 
@@ -65,7 +72,9 @@ class _Walk:
         for keyword, wanted in schema.items() if isinstance(schema, dict) else ():
             if check := self.keywords.get(keyword):
                 for found in check(self, wanted, instance, schema) or ():
-                    misfit = found if type(found) is _Misfit else _Misfit(keyword, wanted, instance)
+                    misfit = (
+                        found if type(found) is _Misfit else _of(found, keyword, schema, instance)
+                    )
                     if path is not None:
                         misfit.path.insert(0, path)
                     yield misfit

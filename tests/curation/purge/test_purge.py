@@ -311,7 +311,7 @@ def test_a_fault_of_git_while_it_writes_is_named_and_changes_nothing(store):
     head = commit(store, {"big.txt": f"{SECRET} {os.urandom(200_000).hex()}"})
     (packs := store.path / ".git/objects/pack").rmdir()
     packs.touch()
-    with pytest.raises(hardwon.StoreError, match=r"could not go through the history.*fatal"):
+    with pytest.raises(hardwon.StoreError, match=r"could not read or write.*fatal"):
         purge(store, value=SECRET)
     assert store.repo.head() == head
     assert not store.repo.purging.exists()
