@@ -7,7 +7,6 @@ Set HARDWON_SEMANTIC=off to time the base install where the `semantic` extra is 
 
 import resource
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -81,25 +80,15 @@ def measure(path: Path, count: int) -> dict[str, str]:
         runs[number].propose("success")
         assert store.curate(approve).runs[0].accepted
 
-    def command(*arguments: str) -> None:
-        line = [sys.executable, "-m", "hardwon", "--store", str(path), *arguments]
-        subprocess.run(line, check=True, stdout=subprocess.DEVNULL)
+    def start_in_folder(number: int) -> None:
+        store.start_run(f"copied-{number}", task=tasks.pop(), into=path.with_name("work"))
 
     results = {
         "A section for a task, pin included": timed(start),
-        "`search`": timed(lambda _: store.search(tasks.pop())),
         "Learn, propose and curate one note": timed(take_in),
+        "A section, and `.learning/` brought in step for a new task": timed(start_in_folder),
     }
-    memory = psutil.Process().memory_info().rss
-    return results | {
-        "`hardwon seed`, whole process": timed(
-            lambda number: command("seed", "--run", f"cli-{number}", "--task", tasks.pop())
-        ),
-        "`hardwon learn`, whole process": timed(
-            lambda number: command("learn", "--run", f"cli-{number}", fresh[number])
-        ),
-        "Memory after the library's steps, MB": f"{memory / 1e6:.0f}",
-    }
+    return results | {"Memory, MB": f"{psutil.Process().memory_info().rss / 1e6:.0f}"}
 
 
 def apart(function: Callable, *arguments: object) -> dict[str, str]:
@@ -110,7 +99,7 @@ def apart(function: Callable, *arguments: object) -> dict[str, str]:
 
 if __name__ == "__main__":
     columns = {}
-    for count in map(int, sys.argv[1:] or (100, 10_000)):
+    for count in map(int, sys.argv[1:] or (100, 700, 10_000)):
         with tempfile.TemporaryDirectory() as folder:
             apart(grown_store, Path(folder, "store"), count)
             columns[count] = apart(measure, Path(folder, "store"), count)

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 from typing import NamedTuple
 
 from hardwon.errors import Invalid, RulesLocked
@@ -104,14 +105,15 @@ def is_slug(slug: object) -> bool:
     )
 
 
-def _spellings(path: str) -> list[str]:
+@lru_cache(maxsize=8)  # Each path meets several rules in a row.
+def _spellings(path: str) -> tuple[str, ...]:
     """Each step of a path, reduced to the name that some file system would take it for."""
     if not path.isascii():
         path = re.sub(IGNORABLE, "", unicodedata.normalize("NFKC", path))
         # NTFS compares in upper case, where a dotless i is an I.
         path = "".join(c for c in path if unicodedata.category(c) != "Cf").upper()
     steps = path.casefold().replace("\\", "/").split("/")
-    return [step.partition(":")[0].rstrip(". ") for step in steps]
+    return tuple([step.partition(":")[0].rstrip(". ") for step in steps])
 
 
 def is_rules_locked(path: str) -> bool:

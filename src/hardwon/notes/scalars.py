@@ -46,6 +46,8 @@ def read_list(raw: str) -> tuple[str, ...]:
     """`[a, "b"]`, with or without its brackets."""
     if raw.startswith("["):
         raw = raw[1:].rpartition("]")[0]
+    if not raw:
+        return ()
     items = (read_word(item.strip()) for item in re.findall(rf"\s*+(?:{_QUOTED}|[^,]+)|\s+", raw))
     return tuple(filter(None, items))
 

@@ -3,7 +3,6 @@
 import heapq
 import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -25,6 +24,7 @@ _FIRST_BACKEND = 100
 # Past this many files, one flush of everything is quicker than a flush of each.
 BULK = 200
 _REMEMBERED_BYTES = 1 << 20
+_READ_FAULTS = (KeyError, ValueError, OSError, pygit2.GitError)
 
 
 class Commit(NamedTuple):
@@ -118,12 +118,17 @@ class Objects:
         """The bytes of any object."""
         if (data := self._written.get(blob)) is not None:
             return data
-        with self._reading(blob):
+        try:
             return self._odb.read(blob)[1]
+        except _READ_FAULTS as error:
+            raise self._unreadable(blob) from error
 
     def size(self, blob: str) -> int:
         """A blob's size, without reading it."""
-        return self._odb.read_header(blob)[1]
+        try:
+            return self._odb.read_header(blob)[1]
+        except _READ_FAULTS as error:
+            raise self._unreadable(blob) from error
 
     def tree_id(self, sha: str) -> str:
         return str(self._commit(sha).tree_id)
@@ -191,21 +196,18 @@ class Objects:
             return None
 
     def _commit(self, sha: str) -> pygit2.Commit:
-        with self._reading(sha):
+        try:
             return self._repo[sha].peel(pygit2.Commit)
+        except _READ_FAULTS as error:
+            raise self._unreadable(sha) from error
 
     def _root_tree(self, sha: str | None) -> str | None:
         return self.tree_id(sha) if sha else None
 
-    @contextmanager
-    def _reading(self, sha: str) -> Iterator[None]:
-        try:
-            yield
-        except (KeyError, ValueError, OSError, pygit2.GitError) as error:
-            raise StoreError(
-                f"The object {sha[:12]} cannot be read from {self._repo.path}. "
-                "Run 'git fsck' there."
-            ) from error
+    def _unreadable(self, sha: str) -> StoreError:
+        return StoreError(
+            f"The object {sha[:12]} cannot be read from {self._repo.path}. Run 'git fsck' there."
+        )
 
 
 class Files(Mapping[str, bytes]):

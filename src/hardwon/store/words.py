@@ -8,8 +8,8 @@ import json
 import math
 import re
 import sqlite3
-import struct
 import unicodedata
+from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import islice
@@ -88,7 +88,7 @@ def split(text: str) -> list[str]:
     """Return the distinct words of a text in order, without letter case or accents."""
     text = unicodedata.normalize("NFKC", text)
     # An identifier such as maxRetries is found whole and by its parts.
-    parted = re.sub("(?<=[a-z])(?=[A-Z])", " ", text)
+    parted = re.sub("[A-Z](?<=[a-z].)", r" \g<0>", text)
     folded = (text if parted == text else f"{text} {parted}").translate(_FOLDING)
     if _OPEN not in folded:
         return list(dict.fromkeys(folded.split()))
@@ -129,13 +129,11 @@ def index(db: sqlite3.Connection, rows: Iterable[tuple[int, str, str, str]]) -> 
             entry = doc << SIZE_BITS | _size_class(len(words))
             for word in words:
                 by_word[word].append(entry)
-    by_stem: dict[str, set[int]] = defaultdict(set)
+    by_stem: dict[str, list[int]] = {}
     for word, stem in stems(db, by_word).items():
-        by_stem[stem].update(by_word[word])
-    db.executemany(
-        _APPEND,
-        ((stem, struct.pack(f"{len(new)}I", *sorted(new))) for stem, new in by_stem.items()),
-    )
+        earlier = by_stem.get(stem)
+        by_stem[stem] = sorted({*earlier, *by_word[word]}) if earlier else by_word[word]
+    db.executemany(_APPEND, ((stem, array("I", new).tobytes()) for stem, new in by_stem.items()))
 
 
 def _parts(words: list[str]) -> list[list[str]]:
