@@ -141,6 +141,8 @@ class Cache:
             db.execute("PRAGMA synchronous = NORMAL")
             # Up to 32 MB: with the usual 2, a large first read writes most pages many times over.
             db.execute("PRAGMA cache_size = -32000")
+            # Or a statement that changes many rows would make a file, to be able to undo itself.
+            db.execute("PRAGMA temp_store = MEMORY")
             db.identity = self._identity()
         return db
 
