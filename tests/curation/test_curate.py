@@ -1,7 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from pygit2.enums import ObjectType
 
 import hardwon
 from hardwon.notes.candidate import Candidate
@@ -265,9 +264,9 @@ def test_a_forged_branch_is_refused_unjudged(store, files, trailers, reason):
 @pytest.mark.parametrize("shape", ["malformed", "deep"])
 def test_a_branch_with_an_unreadable_tree_stops_no_other_run(store, shape):
     objects = store.repo.objects
-    tree = objects.put(ObjectType.TREE, b"100644 a\0" + bytes(20 if shape == "deep" else 7))
+    tree = objects.put("tree", b"100644 a\0" + bytes(20 if shape == "deep" else 7))
     for _ in range(1100 * (shape == "deep")):
-        tree = objects.put(ObjectType.TREE, b"40000 a\0" + bytes.fromhex(tree))
+        tree = objects.put("tree", b"40000 a\0" + bytes.fromhex(tree))
     forged = git(store, "commit-tree", tree, "-p", "main", "-m", "Forged\n\nRun-Id: r")
     git(store, "update-ref", "refs/heads/runs/r", forged)
     propose(store, "s", "Fine.")

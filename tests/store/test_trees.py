@@ -6,7 +6,6 @@ import subprocess
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from pygit2.enums import ObjectType
 
 from hardwon.errors import Blocked, Unsafe
 from hardwon.store.objects import Objects
@@ -24,9 +23,7 @@ def tree_by_git(store, files):
     index = store.path / ".git" / "scratch-index"
     index.unlink(missing_ok=True)
     put = store.repo.objects.put
-    lines = "".join(
-        f"100644 {put(ObjectType.BLOB, data)}\t{path}\n" for path, data in files.items()
-    )
+    lines = "".join(f"100644 {put('blob', data)}\t{path}\n" for path, data in files.items())
     script = "git update-index --index-info && git write-tree"
     environment = os.environ | {"GIT_INDEX_FILE": str(index)}
     made = subprocess.check_output(
@@ -67,8 +64,8 @@ def test_an_unsafe_name_is_never_committed(store, path):
 
 def test_the_modes_of_early_git_are_read(store):
     objects = store.repo.objects
-    blob = objects.put(ObjectType.BLOB, b"x")
-    inner = objects.put(ObjectType.TREE, b"100664 b\0" + bytes.fromhex(blob))
-    root = objects.put(ObjectType.TREE, b"040000 a\0" + bytes.fromhex(inner))
+    blob = objects.put("blob", b"x")
+    inner = objects.put("tree", b"100664 b\0" + bytes.fromhex(blob))
+    root = objects.put("tree", b"040000 a\0" + bytes.fromhex(inner))
     sha = git(store, "commit-tree", root, "-m", "Early")
     assert objects.files(sha).entry("a/b") == Entry(blob, 0o100644)

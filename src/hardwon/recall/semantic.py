@@ -35,6 +35,8 @@ _BACKLOG = "many notes are not embedded yet. 'hardwon search' does that once."
 _RECOUNT_SECONDS = 5
 _BATCH = 200
 _ONES = bytes(mark == 1 for mark in range(256))
+# A key is a hash of its text, so all the stores of a process can share these.
+_RECENT_TOKENS: Recent[bytes, bytes] = Recent(256)
 
 
 class Semantic:
@@ -46,7 +48,6 @@ class Semantic:
         self._lock = threading.RLock()
         self._space: Space | None = None
         self._keys: dict[int, bytes] = {}
-        self._recent_tokens: Recent[bytes, bytes] = Recent(1024)
         # A mask of the docs in the space, as one number.
         self._known = 0
         # The last backlog that was too large, and until when that is taken on trust.
@@ -126,13 +127,13 @@ class Semantic:
 
     def _tokens(self, db: sqlite3.Connection, docs: list[int]) -> list[bytes]:
         keys = [self._keys[doc] for doc in docs]
-        found = {key: data for key in keys if (data := self._recent_tokens.get(key))}
+        found = {key: data for key in keys if (data := _RECENT_TOKENS.get(key))}
         if missing := [key for key in keys if key not in found]:
             found |= self._file.read("tokens", missing)
             if lost := [doc for doc in docs if self._keys[doc] not in found]:
                 found |= {key: tokens for key, _, tokens in self._embed(passages(db, lost))}
             for key in missing:
-                self._recent_tokens.keep(key, found[key])
+                _RECENT_TOKENS.keep(key, found[key])
         return [found[key] for key in keys]
 
 

@@ -10,9 +10,10 @@ import pygit2
 from hardwon.errors import Blocked, StoreError, Unsafe
 from hardwon.files import refuse_links, sync, write_file
 from hardwon.notes.layout import is_safe_path
+from hardwon.store.loose import blob_id
 from hardwon.store.objects import BULK, Objects
 from hardwon.store.refs import MAIN
-from hardwon.store.trees import Delta, Entry, blob_id
+from hardwon.store.trees import Delta, Entry
 
 _UNDER_WAY = {
     "MERGE_HEAD": "merge",

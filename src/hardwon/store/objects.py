@@ -1,4 +1,4 @@
-"""Git's objects, through pygit2. It runs no hook and no filter."""
+"""Git's objects, read through pygit2. It runs no hook and no filter."""
 
 import heapq
 import stat
@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pygit2
-from pygit2.enums import ObjectType, RepositoryOpenFlag
+from pygit2.enums import RepositoryOpenFlag
 
 from hardwon.errors import StoreError, Unsafe
 from hardwon.notes.layout import is_safe_path
+from hardwon.store.loose import Kind, write_loose
 from hardwon.store.recent import Recent
 from hardwon.store.record import EMAIL, NAME
 from hardwon.store.trees import FILE_MODE, Delta, Entry, Trees
@@ -20,7 +21,6 @@ from hardwon.store.trees import FILE_MODE, Delta, Entry, Trees
 Changes = Mapping[str, bytes | None]
 """New content by path. None deletes."""
 
-_FIRST_BACKEND = 100
 # Past this many files, one flush of everything is quicker than a flush of each.
 BULK = 200
 _REMEMBERED_BYTES = 1 << 20
@@ -38,16 +38,13 @@ class Commit(NamedTuple):
 class Objects:
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._trees = Trees(self.blob, partial(self.put, ObjectType.TREE))
+        self._trees = Trees(self.blob, partial(self.put, "tree"))
         # What was just written is read again at once: to check it out, to index it, to curate it.
         self._written: Recent[str, bytes] = Recent(8)
         self._made: Recent[tuple[str | None, str | None], list[Delta]] = Recent(64)
         try:
             self._repo = pygit2.Repository(root / ".git", RepositoryOpenFlag.NO_SEARCH)
-            # A backend of its own, since libgit2's switch for fsync is one for the whole process.
-            loose = pygit2.OdbBackendLoose(str(root / ".git" / "objects"), 1, True, 0, 0)
             self._odb = self._repo.odb
-            self._odb.add_backend(loose, _FIRST_BACKEND)
         except pygit2.GitError as error:
             raise StoreError(f"{root} cannot be read as a git repository: {error}") from error
 
@@ -133,12 +130,9 @@ class Objects:
     def tree_id(self, sha: str) -> str:
         return str(self._commit(sha).tree_id)
 
-    def put(self, kind: ObjectType, data: bytes) -> str:
-        try:
-            made = str(self._odb.write(kind, data))
-        except (pygit2.GitError, OSError) as error:
-            raise StoreError(f"Could not write to {self._repo.path}: {error}") from error
-        if kind == ObjectType.BLOB and len(data) <= _REMEMBERED_BYTES:
+    def put(self, kind: Kind, data: bytes) -> str:
+        made = write_loose(self._root / ".git", kind, data)
+        if kind == "blob" and len(data) <= _REMEMBERED_BYTES:
             self._written.keep(made, data)
         return made
 
@@ -165,13 +159,13 @@ class Objects:
         tree = self._root_tree(parent)
         if changes:
             tree = self._trees.edit(tree, self._stored(changes))
-        tree = tree or self.put(ObjectType.TREE, b"")
+        tree = tree or self.put("tree", b"")
         committer = pygit2.Signature(NAME, EMAIL, -1 if time is None else time, 0)
         author = (self._person() if by_person else None) or committer
         # As bytes, since create_commit would read the whole tree back to check that it is one.
         head = [f"tree {tree}", *(f"parent {sha}" for sha in parents)]
         head += [f"author {_signed(author)}", f"committer {_signed(committer)}"]
-        sha = self.put(ObjectType.COMMIT, "\n".join([*head, "", message]).encode())
+        sha = self.put("commit", "\n".join([*head, "", message]).encode())
         if len(changes) <= BULK:
             self._made.keep((parent, sha), self.diff(parent, sha))
         return sha
@@ -186,7 +180,7 @@ class Objects:
             with new_pack(self._root) as pack:
                 blobs = {path: pack.blob(data) for path, data in files.items()}
         else:
-            blobs = {path: self.put(ObjectType.BLOB, data) for path, data in files.items()}
+            blobs = {path: self.put("blob", data) for path, data in files.items()}
         return dict.fromkeys(changes) | {path: Entry(blobs[path], FILE_MODE) for path in blobs}
 
     def _person(self) -> pygit2.Signature | None:

@@ -15,8 +15,9 @@ from typing import IO
 from hardwon.errors import StoreError
 from hardwon.files import decode, encode, sync
 from hardwon.store.command import complaint, started
+from hardwon.store.loose import blob_id
 from hardwon.store.record import EMAIL, NAME
-from hardwon.store.trees import Delta, Entry, blob_id
+from hardwon.store.trees import Delta, Entry
 
 _SETTINGS = (
     *("-c", "core.useReplaceRefs=false", "-c", "core.ignoreCase=false"),

@@ -4,7 +4,6 @@ libgit2 caches no tree over 4 KB, opens every folder in a diff, and refuses to b
 a history may hold.
 """
 
-import hashlib
 import re
 import stat
 from collections.abc import Callable, Iterator, Mapping
@@ -107,11 +106,6 @@ class Trees:
         if sum(map(len, rows.values())) != len(raw):
             raise FormatError(f"The tree {tree[:12]} is malformed. Run 'git fsck' in the store.")
         return self._recent.keep(tree, rows)
-
-
-def blob_id(data: bytes) -> str:
-    # Ten times as quick as pygit2.hash, which also looks for crafted collisions.
-    return hashlib.sha1(b"blob %d\0%s" % (len(data), data), usedforsecurity=False).hexdigest()
 
 
 def _set(rows: _Rows, name: bytes, entry: Entry | None) -> None:

@@ -6,7 +6,6 @@ import signal
 import urllib.parse
 
 import pytest
-from pygit2.enums import ObjectType
 
 import hardwon
 from hardwon.store.erasure.history import Rewriter
@@ -299,7 +298,7 @@ def test_a_malformed_author_and_names_that_need_quotes_are_rewritten(store, tmp_
     git(store, "config", "core.ignoreCase", "true")
     tree, who = store.repo.objects.tree_id(head), "A <a@example.com> 1 +0000"
     raw = f"tree {tree}\nparent {head}\nauthor B<b> <c> 1 +0000\ncommitter {who}\n\nNo line end"
-    git(store, "branch", "odd", store.repo.objects.put(ObjectType.COMMIT, raw.encode()))
+    git(store, "branch", "odd", store.repo.objects.put("commit", raw.encode()))
     purge(store, value=SECRET)
     assert [store.read(name, at="odd") for name in names] == ["REDACTED"] * len(names)
     assert git(store, "log", "-1", "--format=%an|%cn|%B|", "odd") == "hardwon|A|No line end|"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from pygit2.enums import FileMode, ObjectType
+from pygit2.enums import FileMode
 
 from hardwon.files import decode, encode
 from hardwon.progress import tracked
@@ -98,7 +98,7 @@ class Rewriter:
         header, message = erase_words(self.eraser, objects.blob(sha))
         first, kind, *rest = header.split("\n")
         lines = [f"object {self.target(first.split()[1])}", kind, *map(self.eraser.text, rest)]
-        return objects.put(ObjectType.TAG, encode("\n".join([*lines, "", message])))
+        return objects.put("tag", encode("\n".join([*lines, "", message])))
 
     def _replay(self, pack: Pack, step: Step) -> None:
         raw = self._repo.objects.blob(step.sha)
