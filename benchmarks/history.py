@@ -136,7 +136,7 @@ def reports(store: Store) -> None:
     usual = store.browse(order="newest", offset=store.browse().total // 2).items[0].note
     tasks = iter(corpus.tasks(50))
     notice = store.prepare_search()
-    timed(f"search ({notice or 'fused'})", lambda: store.search(next(tasks)), 41)
+    timed(f"search ({notice or 'by meaning and words'})", lambda: store.search(next(tasks)), 41)
     for name, action in {
         f"blame, a note given to {hot.given.runs:,} runs": partial(store.blame, hot.slug, 20),
         "blame, that note, listing every run": partial(store.blame, hot.slug),

@@ -68,7 +68,7 @@ def _git() -> _Found:
     if found and (int(found[1]), int(found[2])) >= OLDEST_GIT:
         yield "ok", f"Version {found[0]}."
     else:
-        yield "warn", "Remotes need git {}.{} or newer. Update git.".format(*OLDEST_GIT)
+        yield "warn", "Remotes and purge need git {}.{} or newer. Update git.".format(*OLDEST_GIT)
 
 
 def _store(open_store: Callable[[], Store]) -> _Found:
