@@ -49,7 +49,9 @@ def _install_command(extra: str) -> str:
     wanted = f"hardwon[{extra}]"
     if vcs := origin.get("vcs_info"):
         wanted += f" @ {vcs['vcs']}+{origin['url']}@{vcs['commit_id']}"
-    elif origin and not origin.get("dir_info", {}).get("editable"):
+    elif origin.get("dir_info", {}).get("editable"):
+        return f"pip install -e '.[{extra}]' in your clone of hardwon."
+    elif origin:
         wanted += f" @ {origin['url']}"
     return f"pip install {shlex.quote(wanted)}"
 
