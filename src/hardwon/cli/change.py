@@ -7,6 +7,7 @@ import click
 from hardwon.cli.common import (
     current_run,
     json_option,
+    kind_option,
     names_personal,
     open_store,
     print_json,
@@ -23,13 +24,7 @@ from hardwon.notes.note import TYPES, Note
 
 @click.command()
 @click.argument("text")
-@click.option(
-    "--kind",
-    type=click.Choice(NOTE_KINDS, case_sensitive=False),
-    default="lesson",
-    show_default=True,
-    help="What sort of note it is.",
-)
+@kind_option(NOTE_KINDS)
 @click.option("--slug", help="Its file name, less .md. Default: from its first words.")
 @click.option("--name", help="Its title in the index.")
 @click.option("--description", help="Its line in the index. Default: the text itself.")

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from hardwon.exchange.folder import LeftOut
     from hardwon.runs.propose import Proposal
 
-_Command = TypeVar("_Command", bound=Callable[..., Any])
+Decorated = TypeVar("Decorated", bound=Callable[..., Any])
 
 
 def _remember(ctx: click.Context, option: click.Parameter, value: object) -> None:
@@ -24,7 +24,7 @@ def _remember(ctx: click.Context, option: click.Parameter, value: object) -> Non
         ctx.meta[f"hardwon.{option.name}"] = value
 
 
-def store_option(command: _Command) -> _Command:
+def store_option(command: Decorated) -> Decorated:
     """`--store` and `--personal`, before or after the command's name. `open_store` reads them."""
     shared: dict[str, Any] = {"expose_value": False, "callback": _remember}
     personal = click.option(
@@ -37,6 +37,16 @@ def store_option(command: _Command) -> _Command:
         **shared,
     )
     return store(personal(command))
+
+
+def kind_option(kinds: Sequence[str]) -> Callable[[Decorated], Decorated]:
+    return click.option(
+        "--kind",
+        type=click.Choice(kinds, case_sensitive=False),
+        default="lesson",
+        show_default=True,
+        help="What sort of note it is.",
+    )
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

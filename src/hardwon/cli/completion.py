@@ -3,18 +3,17 @@
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from hardwon.cli.common import current_run, open_store
+from hardwon.cli.common import Decorated, current_run, open_store
 from hardwon.errors import HardwonError
 
 if TYPE_CHECKING:
     from hardwon.api import Store
 
 Completer = Callable[[click.Context, click.Parameter, str], list[Any]]
-_Command = TypeVar("_Command", bound=Callable[..., Any])
 
 _NEWEST_RUNS = 200
 
@@ -75,5 +74,7 @@ judge_option = click.option(
 )
 
 
-def note_argument(*, active: bool | None = None, **options: Any) -> Callable[[_Command], _Command]:
+def note_argument(
+    *, active: bool | None = None, **options: Any
+) -> Callable[[Decorated], Decorated]:
     return click.argument("note", shell_complete=notes(active=active), **options)

@@ -1,19 +1,17 @@
 """The options with which a command gives a workflow its input, tools, model and judge."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from hardwon.cli.common import read_text
+from hardwon.cli.common import Decorated, read_text
 from hardwon.cli.completion import files
 from hardwon.errors import HardwonError, HarnessError, warn
 
 if TYPE_CHECKING:
     from hardwon.workflows.ports import Ports
-
-_Command = TypeVar("_Command", bound=Callable[..., Any])
 
 
 def _read_input(ctx: click.Context, _: click.Parameter, given: str | None) -> Any:
@@ -40,7 +38,7 @@ input_option = click.option(
 )
 
 
-def ports_options(command: _Command) -> _Command:
+def ports_options(command: Decorated) -> Decorated:
     """Pass their values to `host_ports`."""
     for option in (
         click.option("--allow-code", is_flag=True, help="Let workflows run JavaScript and shells."),

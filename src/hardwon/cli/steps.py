@@ -8,6 +8,7 @@ import click
 from hardwon.cli.common import (
     current_run,
     json_option,
+    kind_option,
     named_store,
     open_store,
     print_json,
@@ -92,13 +93,7 @@ def seed(
 
 @click.command()
 @own_run_option
-@click.option(
-    "--kind",
-    type=click.Choice(KINDS, case_sensitive=False),
-    default="lesson",
-    show_default=True,
-    help="What sort of note it is.",
-)
+@kind_option(KINDS)
 @click.option(
     "--id",
     "note",

@@ -1,6 +1,6 @@
 """A store's files as a folder in either format. Nothing is written here."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
@@ -10,10 +10,9 @@ from hardwon.exchange.folder import LeftOut
 from hardwon.exchange.formats import CLAUDE, check_format
 from hardwon.exchange.screening import refused, screen
 from hardwon.guard.guard import Guard
-from hardwon.notes.index import numbered_index, parse_index
+from hardwon.notes.index import parse_index, remove_links
 from hardwon.notes.layout import CAPS, INDEX, is_note_path, is_safe_path, learning_path
 from hardwon.notes.learning import as_imported, learning_id_of, note_to_learning
-from hardwon.notes.lines import read_lines
 from hardwon.notes.note import Note, parse_note
 from hardwon.progress import tracked
 
@@ -74,7 +73,9 @@ class _Exporter:
 
     def add_index(self) -> None:
         """A note's line quotes it, perhaps cut off where the guard no longer knows a secret."""
-        index = _without(self._index, {item.path for item in self.left_out})
+        index = self._index
+        with suppress(FormatError):
+            index = remove_links(index, (item.path for item in self.left_out))
         if any(screen(INDEX, index, self._guard)):
             # The reasons give the lines as they are in the store.
             self._passes(INDEX, self._index)
@@ -122,19 +123,6 @@ class _Exporter:
             yield
         except FormatError as error:
             self._leave(path, error.code, str(error))
-
-
-def _without(index: bytes, paths: Collection[str]) -> bytes:
-    """An index less the lines that link to any of these paths. A comment's end on one stays."""
-    with suppress(FormatError):
-        file = read_lines(index, INDEX)
-        lines, gone = file.lines.copy(), {path.lower() for path in paths}
-        for at, line in numbered_index(index).items() if paths else ():
-            if any(path.lower() in gone for path in line.links):
-                rest = lines[at].replace(line.text, "")
-                lines[at] = rest if rest.strip() else ""
-        return file.join(filter(None, lines)) if lines != file.lines else index
-    return index
 
 
 def _is_prose(text: str) -> bool:

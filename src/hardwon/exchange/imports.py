@@ -28,6 +28,7 @@ from hardwon.notes.layout import (
     is_note_path,
     is_rules_locked,
     make_slug,
+    parents,
     shard_path,
 )
 from hardwon.notes.learning import learning_id_of, learning_to_note, parse_learning
@@ -86,11 +87,6 @@ def _folded(path: str) -> str:
     return unicodedata.normalize("NFC", path).casefold()
 
 
-def _parents(path: str) -> Iterable[str]:
-    while path := path.rpartition("/")[0]:
-        yield path
-
-
 class _Planner:
     def __init__(self, source: Folder, existing: Mapping[str, bytes], guard: Guard) -> None:
         self._source = source
@@ -99,7 +95,7 @@ class _Planner:
         # Each pass over a commit's files reads all its trees.
         self.stored = [*iter(existing)]
         self._taken = {_folded(path): path for path in self.stored}
-        self._folders = {parent for path in self._taken for parent in _parents(path)}
+        self._folders = {parent for path in self._taken for parent in parents(path)}
         self.files: dict[str, bytes] = {}
         self.imported: list[str] = []
         self.unchanged: list[str] = []
@@ -118,13 +114,13 @@ class _Planner:
 
     def _is_free(self, path: str) -> bool:
         path = _folded(path)
-        return path not in self._folders and self._taken.keys().isdisjoint([path, *_parents(path)])
+        return path not in self._folders and self._taken.keys().isdisjoint([path, *parents(path)])
 
     def _add(self, source: str, path: str, data: bytes) -> None:
         self.files[path] = data
         self.imported.append(source)
         self._taken[_folded(path)] = path
-        self._folders.update(_parents(_folded(path)))
+        self._folders.update(parents(_folded(path)))
 
     def add_notes(self, paths: list[str], index: str | None) -> None:
         # The folder's lines for these would describe something other than what the store has.

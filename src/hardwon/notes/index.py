@@ -137,6 +137,17 @@ def remove_lines(data: bytes, path: str) -> bytes:
     return _rewrite(read_lines(data, INDEX), old, dict.fromkeys(old, ""))
 
 
+def remove_links(data: bytes, paths: Iterable[str]) -> bytes:
+    """Less each line that links to any of these, in any letter case, even a shared line."""
+    gone = {path.lower() for path in paths}
+    old = {
+        at: line.text
+        for at, line in (numbered_index(data) if gone else {}).items()
+        if not gone.isdisjoint(map(str.lower, line.links))
+    }
+    return _rewrite(read_lines(data, INDEX), old, dict.fromkeys(old, "")) if old else data
+
+
 def refresh_line(data: bytes, old_note: Note, new_note: Note) -> bytes:
     """Follow an edit where a line repeats the note. Words of the person's own stay."""
     old = _lines_of(data, old_note.path)

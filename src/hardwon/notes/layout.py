@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -183,6 +184,11 @@ def tier_of(path: str) -> str | None:
         if path.startswith(f"{folder}/"):
             return tier
     return {INDEX: "index", CONFIG: "config"}.get(path)
+
+
+def parents(path: str) -> Iterator[str]:
+    while path := path.rpartition("/")[0]:
+        yield path
 
 
 def run_branch(run: str) -> str:

@@ -68,7 +68,7 @@ def _telling(query: str) -> list[str]:
     query = ends(query, _QUERY_CHARACTERS)
     every = words.split(query)
     # In capitals, IT, US and NOT IN are terms.
-    terms = " ".join(re.findall(r"\b[A-Z]{2,3}\b", query)).lower().split()
+    terms = [term.lower() for term in re.findall(r"\b[A-Z]{2,3}\b", query)]
     filler = FILLER.difference(terms) if terms else FILLER
     chosen = [word for word in every if word not in filler] or every
     if len(chosen) <= _WORDS_WEIGHED:

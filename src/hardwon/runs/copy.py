@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hardwon.errors import Blocked
 from hardwon.files import locked, refuse_links, write_file
-from hardwon.notes.layout import COPY_FOLDER, COPY_LOCK, COPY_MARK
+from hardwon.notes.layout import COPY_FOLDER, COPY_LOCK, COPY_MARK, parents
 
 MAX_COPIED = 1000
 # Hides the folder, itself included, from the project's git, and marks the folder as ours.
@@ -23,7 +23,7 @@ def write_copy(into: Path, files: Mapping[str, bytes]) -> None:
     refuse_links(folder)
     folder.mkdir(parents=True, exist_ok=True)
     _claim(folder)
-    folders = {parent for path in files for parent in _parents(path)}
+    folders = {parent for path in files for parent in parents(path)}
     with locked(folder / COPY_LOCK):
         present = set(_clear(str(folder), "", {*files, _IGNORE, COPY_LOCK}, folders))
         for name in sorted(folders - present):
@@ -46,11 +46,6 @@ def _claim(folder: Path) -> None:
         raise Blocked(f"{folder} is not hardwon's copy. Move it away, or seed into another folder.")
     with suppress(FileNotFoundError):  # Another seed came first, and cleared what this one staged.
         write_file(folder / _IGNORE, _IGNORE_TEXT, durable=False)
-
-
-def _parents(path: str) -> Iterator[str]:
-    while path := path.rpartition("/")[0]:
-        yield path
 
 
 def _holds(path: str, data: bytes) -> bool:

@@ -100,12 +100,14 @@ def earlier_proposal(repo: Repository, run: str) -> Proposal | None:
 def propose_files(
     repo: Repository, record: Record, files: Mapping[str, bytes], guard: Guard
 ) -> Proposal:
-    """Guard, commit and, in a worker, push. Any refusal refuses all of it."""
+    """Guard, commit and, in a worker, push. Any refusal refuses all of it.
+
+    `earlier_proposal` comes first, so the cache is not built while others wait for the lock.
+    """
     run = str(record.run)
     if refusals := guard.check_files("run", files, run):
         return Proposal("refused", refusals=refusals)
     subject = f"learn: run {run} " + ("proposes what it noted" if files else "noted nothing")
-    repo.view()  # If the cache has to be built, that keeps no one waiting.
     with repo.proposing():
         made = None
         if (sha := repo.refs.read(RUNS + run)) is None:

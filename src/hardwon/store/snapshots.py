@@ -11,7 +11,7 @@ from hardwon.notes.layout import CONFIG, INDEX
 from hardwon.store.config import Config, parse_config
 from hardwon.store.docs import add_docs, is_indexed, read_plain, row_key
 from hardwon.store.refs import MAIN
-from hardwon.store.view import LIVE, View, checksum
+from hardwon.store.view import LIVE, View, checksum, mark_of
 
 if TYPE_CHECKING:
     from hardwon.store.objects import Objects
@@ -117,9 +117,9 @@ def _live_lines(
     slugs = [path.rpartition("/")[2][:-3] for line in lines for path in line.links + line.mentions]
     rows = db.execute(
         "SELECT d.path, d.id FROM json_each(?) CROSS JOIN docs d ON slug = value COLLATE NOCASE",
-        (json.dumps(slugs),),
+        (json.dumps([*dict.fromkeys(slugs)]),),
     )
-    present = [(path, row) for path, row in rows if row < len(mask) and mask[row]]
+    present = [(path, row) for path, row in rows if mark_of(mask, row)]
     live = {row for _, row in present if mask[row] == LIVE}
     # Links written on macOS work in any letter case.
     by_path = {path.lower(): row for path, row in present} | dict(present)

@@ -1,7 +1,6 @@
 """Git's trees, read, compared and edited as bytes.
 
-libgit2 caches no tree over 4 KB, opens every folder in a diff, and refuses to build some trees that
-a history may hold.
+libgit2 caches no tree over 4 KB, and opens every folder in a diff.
 """
 
 import re

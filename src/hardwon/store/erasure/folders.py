@@ -81,10 +81,9 @@ def _is_copy(folder: Path) -> bool:
     """By its lock or its mark, since an agent may have deleted either."""
     if folder.name != COPY_FOLDER:
         return False
+    ignore = folder / ".gitignore"
     with suppress(OSError):
-        if (ignore := folder / ".gitignore").is_file() and ignore.read_bytes().startswith(
-            COPY_MARK
-        ):
+        if ignore.is_file() and ignore.read_bytes().startswith(COPY_MARK):
             return True
     return os.path.isfile(folder / COPY_LOCK)
 
