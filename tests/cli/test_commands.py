@@ -103,6 +103,14 @@ def test_a_project_gets_its_store_on_first_use(tmp_path, monkeypatch):
     assert "Likes tabs." in cli("list", "--personal").stdout
 
 
+def test_a_store_that_other_commands_would_not_find_says_how_to_reach_it(tmp_path):
+    preference = ("--kind", "preference")
+    assert "--personal" in cli("add", "Likes tabs.", *preference).stderr
+    assert cli("add", "Likes short answers.", *preference, "--personal").stderr == ""
+    assert "pass --store" in cli("init", tmp_path / "one").stderr
+    assert cli("init", env={"HARDWON_STORE": str(tmp_path / "two")}).stderr == ""
+
+
 def test_edit_opens_the_file_in_the_editor(store):
     store.add("Old words.", slug="note")
     editor = f'{sys.executable} -c "import sys, pathlib; p = pathlib.Path(sys.argv[1]); '

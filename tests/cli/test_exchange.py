@@ -46,6 +46,16 @@ def test_real_folders_import_and_export_unchanged(hardwon, tmp_path, name):
     hardwon("audit", folder)
 
 
+def test_a_secret_that_a_program_names_is_not_exported(store, tmp_path):
+    commit(store, {"leak.md": f"Log in with {SECRET}.\n"})
+    assert store.export(tmp_path / "unaware").ok
+    export = Store.open(store.path, secrets=[SECRET]).export(tmp_path / "out")
+    assert ([item.path for item in export.left_out], "leak.md" in export.files) == (
+        ["leak.md"],
+        False,
+    )
+
+
 def test_a_secret_that_was_committed_with_plain_git_is_not_exported(hardwon, tmp_path, monkeypatch):
     hardwon("import", write(tmp_path / "in", FOLDER))
     monkeypatch.setenv("DB_PASSWORD", SECRET)

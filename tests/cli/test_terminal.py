@@ -18,6 +18,7 @@ from hardwon.store.locate import data_folder
 from tests.support import needs
 from tests.support.embedding import use_model
 from tests.support.installed import await_work
+from tests.support.stock import SOURCE, document, save
 from tests.support.stores import cli, git, propose, python
 
 COMMAND = Path(sys.executable).with_name("hardwon")
@@ -77,7 +78,7 @@ def test_slow_work_shows_a_line_that_leaves_no_trace(store, tmp_path):
     assert piped(*curate, cwd=tmp_path).stderr == b"Hm.\n"
 
 
-def test_each_kind_of_long_work_counts(store, tmp_path):
+def test_each_kind_of_long_work_counts(store, tmp_path, remote, monkeypatch):
     ended = {}
 
     @contextmanager
@@ -103,6 +104,14 @@ def test_each_kind_of_long_work_counts(store, tmp_path):
     assert counts("list") >= {("Indexing history", commits), ("Indexing notes", 3)}
     history = {("Reading history", commits), ("Rewriting history", commits)}
     assert counts("purge", "one", "--yes") >= history
+    propose(store, "four", "Search both name forms.")
+    assert ("Asking the judge", 0) in counts("curate", "--judge", "py:tests.cli.judges:lenient")
+    (file := tmp_path / "flow.json").write_text(json.dumps(document()))
+    (tmp_path / "shelf.py").write_text(SOURCE)
+    monkeypatch.syspath_prepend(tmp_path)
+    lent = ("--tools", "py:shelf", "--input", '{"sku": "a"}')
+    assert ("Running the workflow", 0) in counts("workflows", "run", file, *lent)
+    assert ("Waiting for the remote", 0) in counts("init", "--remote", remote, "--yes")
 
 
 @pytest.mark.parametrize("line", ["list", "log --json", "seed --run r", "--help", "doctor"])
@@ -216,6 +225,23 @@ def test_bash_completes(store, tmp_path):
     command = ["bash", "-c", path + script, "bash", *expected]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert (done.stdout.splitlines(), done.stderr) == (list(expected.values()), "")
+
+
+@pytest.mark.parametrize(
+    ("line", "offered"),
+    [
+        ("workflows show st", "plain,stock"),
+        ("workflows run st", "plain,stock"),
+        ("workflows run fl", "file,fl"),
+        ("workflows run stock --tools to", "file,to"),
+    ],
+)
+def test_workflows_and_files_complete(line, offered, store):
+    save(store)
+    words = ["hardwon", "--store", str(store.path), *line.split()]
+    asked = {"COMP_WORDS": shlex.join(words), "COMP_CWORD": str(len(words) - 1)}
+    done = piped(env=os.environ | asked | {"_HARDWON_COMPLETE": "bash_complete"})
+    assert done.stdout.decode().split() == [offered]
 
 
 def test_a_mistyped_command_gets_a_guess():

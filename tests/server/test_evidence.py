@@ -18,7 +18,10 @@ def agent(api):
 
 def holders(data, text):
     """The files and git repositories under a folder that hold the text."""
-    return [path for path in data.rglob("*") if text.encode() in content_of(path)]
+    try:
+        return [path for path in data.rglob("*") if text.encode() in content_of(path)]
+    except FileNotFoundError:  # A purge removed a folder under the walk. Only a whole one counts.
+        return holders(data, text)
 
 
 def content_of(path):
