@@ -1,6 +1,6 @@
 """Time each hook as a whole process: python benchmarks/hooks.py [NOTES]
 
-It installs into a throw-away home. CPU time is the median of 15, with bytecode compiled.
+It installs into a throw-away home. Times are the median of 15, with bytecode compiled.
 """
 
 import json
@@ -15,6 +15,7 @@ from pathlib import Path
 
 import corpus
 import psutil
+import whole
 
 from hardwon import Store
 from hardwon.integrations.hooks.installs import hook_command
@@ -47,12 +48,23 @@ def timed(command, event=None):
     wall = time.perf_counter() - started
     assert b"doctor" not in printed, printed
     assert b'"is_error": true' not in printed, printed
+    await_detached()
+    return 1000 * (usage.ru_utime + usage.ru_stime), 1000 * wall
+
+
+def peak(command, event=None):
+    """Megabytes. Not for timing: the go-between ends, and hooks take that for a dead harness."""
+    cost = whole.process(command, json.dumps(event) if event else "")
+    await_detached()
+    return cost.megabytes
+
+
+def await_detached():
     while any(
         str(data_folder()) in (each.info["cmdline"] or ())
         for each in psutil.process_iter(["cmdline"])
     ):
         time.sleep(0.05)
-    return 1000 * (usage.ru_utime + usage.ru_stime), 1000 * wall
 
 
 def conversation(store, session, task):
@@ -83,6 +95,20 @@ def pi_calls(session, task):
         yield f"pi's call of {name}", call
 
 
+def one_round(measure, store, project, session, task):
+    command = hook_command(data_folder(), "claude", "event")
+    yield "Python alone", measure([sys.executable, "-EP", "-c", "pass"])
+    # The last round moved main, which would leave the start something to copy.
+    warm = {"session_id": "warm", "cwd": str(project), "hook_event_name": "SessionStart"}
+    yield "start, with notes to copy", measure(command, warm)
+    for label, name, fields in conversation(store, session, task):
+        event = warm | {"session_id": session, "hook_event_name": name} | fields
+        yield label, measure(command, event)
+    measure(hook_command(data_folder(), "pi", "event"), warm)
+    for label, call in pi_calls("warm", task):
+        yield label, measure(hook_command(data_folder(), "pi", "call"), call)
+
+
 def main(count):
     with tempfile.TemporaryDirectory() as home:
         path = os.environ["PATH"]
@@ -98,22 +124,16 @@ def main(count):
             subprocess.run(install, check=True, capture_output=True)
         store = Store.locate(semantic=False)
         fill(store, count)
-        command, times = hook_command(data_folder(), "claude", "event"), defaultdict(list)
-        for number, task in enumerate(corpus.tasks(ROUNDS + 1)):
-            times["Python alone"].append(timed([sys.executable, "-EP", "-c", "pass"]))
-            # The last round moved main, which would leave the start something to copy.
-            warm = {"session_id": "warm", "cwd": str(project), "hook_event_name": "SessionStart"}
-            times["start, with notes to copy"].append(timed(command, warm))
-            for label, name, fields in conversation(store, f"s{number}", task):
-                event = warm | {"session_id": f"s{number}", "hook_event_name": name} | fields
-                times[label].append(timed(command, event))
-            timed(hook_command(data_folder(), "pi", "event"), warm)
-            for label, call in pi_calls("warm", task):
-                times[label].append(timed(hook_command(data_folder(), "pi", "call"), call))
-    print(f"| Hook, at {count:,} notes | CPU ms | Wall ms |\n| --- | --- | --- |")
+        times = defaultdict(list)
+        *tasks, last = corpus.tasks(ROUNDS + 2)
+        for number, task in enumerate(tasks):
+            for label, cost in one_round(timed, store, project, f"s{number}", task):
+                times[label].append(cost)
+        peaks = dict(one_round(peak, store, project, "last", last))
+    print(f"| Hook, at {count:,} notes | CPU ms | Wall ms | Peak MB |\n| --- | --- | --- | --- |")
     for label, found in times.items():
         cpu, wall = map(statistics.median, zip(*found[1:], strict=True))
-        print(f"| {label} | {cpu:.0f} | {wall:.0f} |")
+        print(f"| {label} | {cpu:.0f} | {wall:.0f} | {peaks[label]:.0f} |")
 
 
 if __name__ == "__main__":

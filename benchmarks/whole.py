@@ -26,9 +26,13 @@ class Cost(NamedTuple):
 
 
 def command(*arguments: object, **environment: str) -> Cost:
-    line = [sys.executable, "-c", GO_BETWEEN, sys.executable, "-m", "hardwon", *map(str, arguments)]
+    return process([sys.executable, "-m", "hardwon", *map(str, arguments)], "", **environment)
+
+
+def process(line: list[str], stdin: str, **environment: str) -> Cost:
+    line, env = [sys.executable, "-c", GO_BETWEEN, *line], os.environ | environment
     started = time.perf_counter()
-    done = subprocess.run(line, env=os.environ | environment, capture_output=True, text=True)
+    done = subprocess.run(line, input=stdin, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     cpu, peak = map(float, done.stdout.split())
     unit = 1 if sys.platform == "darwin" else 1024
