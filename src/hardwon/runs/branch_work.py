@@ -93,10 +93,8 @@ def lost_work(
     return guarded(Work(branch, project.default, clone=clone_of(repo, copy)).lines(), guard)
 
 
-def origin_of(repo: Repository, folder: str, text: str, guard: Guard) -> Origin | None:
-    """Describe the checkout in which a note is being made, if the folder is in one."""
-    if (copy := WorkingCopy.around(folder)) is None:
-        return None
+def origin_of(repo: Repository, copy: WorkingCopy, folder: str, text: str, guard: Guard) -> Origin:
+    """Describe the checkout around the folder in which a note is being made."""
     origin = Origin(copy.branch, folder)
     with suppress(Blocked):  # `record_work` looks again.
         if work := noted_work(repo, folder, copy.branch, [text], guard):

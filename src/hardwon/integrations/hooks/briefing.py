@@ -66,7 +66,7 @@ def begin_at_start(hook: Hook, conversation: "OpenConversation") -> str:
 
 def begin_at_prompt(hook: Hook, conversation: "OpenConversation", prompt: str) -> str:
     """Begin a run for a conversation whose start was missed, or that lost its run while idle."""
-    from hardwon.runs.run import REMINDER_BYTES
+    from hardwon.runs.delivery import REMINDER_BYTES
 
     record = _read(hook.slot)
     if "briefing" not in record or "size" not in record:

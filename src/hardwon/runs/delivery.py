@@ -1,0 +1,281 @@
+"""Give a run's agent its notes after the start, and record which it has had."""
+
+import time
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from hardwon.files import StrPath
+from hardwon.lazy import LazyModule
+from hardwon.notes.layout import COPY_FOLDER, INDEX
+from hardwon.notes.note import Note, words_of
+from hardwon.runs.folder import (
+    FOLLOWS_MAIN,
+)
+from hardwon.runs.layers import Layer
+from hardwon.runs.run_base import RunBase
+from hardwon.runs.section import (
+    REMINDER_HEAD,
+    STOP_HEAD,
+    TASK_HEAD,
+    render_page,
+    render_recall,
+    title_of,
+    whole_text,
+)
+from hardwon.store.repository import resilient
+from hardwon.store.stale_marks import caveat, read_marks
+
+# Most hooks and quick commands need none of these, so each loads on first use.
+if TYPE_CHECKING:
+    from hardwon.runs import changes, reminders
+    from hardwon.store import stops
+else:
+    changes = LazyModule("hardwon.runs.changes")
+    reminders = LazyModule("hardwon.runs.reminders")
+    stops = LazyModule("hardwon.store.stops")
+
+RECALL_BYTES = 12_000
+REMINDER_BYTES = 4_000
+MAX_REMINDED = 3
+# More of a call than this adds nothing to the choice of a long note's passages.
+MAX_QUERY = 4_000
+
+
+class Delivery(RunBase):
+    """The methods of a `Run` that look notes up, or remind of them."""
+
+    @resilient
+    def recall(
+        self, query: str, limit: int = 5, *, unseen: bool = False, budget: int = RECALL_BYTES
+    ) -> str:
+        """Search every note that the run may see, and return the best as text for a prompt.
+
+        With `unseen`, notes that the run was shown before are left out, and none gives "".
+        """
+        limit = max(min(limit, 20, budget // 300), 1)
+        seen = [*self._pin.given, *self._folder.read_journal().recalled]
+        guard = self._reading_guard()
+        visible = self._router.visible(guard)
+        notes = visible.search(query, limit, seen if unseen else ())
+        self._record_given(notes, visible.view.sha, seen)
+        if not unseen:
+            notes += self._router.search_further(query, guard)
+        if not notes:
+            return "" if unseen else "No note matches that."
+        return render_recall(notes, query, budget, caveats=self._caveats(notes))
+
+    @resilient
+    def read(self, name: str, page: int = 1) -> str | None:
+        """Return one page of a note or of the index, by its file name, as text for a prompt.
+
+        Return None if the run can see no such file.
+        """
+
+        name, guard = name.strip().removeprefix(f"{COPY_FOLDER}/"), self._reading_guard()
+        if name == INDEX:
+            index = self._router.visible(guard).whole_index().decode("utf-8-sig", errors="replace")
+            return render_page(INDEX, index, page, RECALL_BYTES)
+        if (found := self._router.find(name, guard)) is None:
+            return None
+        note, layer = found
+        title = title_of(note, self._caveats([note]).get(note.path, ""))
+        text = render_page(title, whole_text(note), page, RECALL_BYTES)
+        if layer is None:
+            self._record_given([note], self._router.visible(guard).view.sha)
+        return text
+
+    @resilient
+    def remind(
+        self,
+        command: str | None = None,
+        paths: StrPath | Iterable[StrPath] = (),
+        error: str | None = None,
+        *,
+        agent: str = "",
+    ) -> str:
+        """Return the notes that apply to a tool call, as text for the agent. Mostly that is "".
+
+        Give the shell `command`, the `paths` that it reads or edits, and a failed call's output as
+        `error`. At most three notes come, and each only once until `reset_reminders`.
+        A subagent has a context of its own, so name it as `agent`.
+        """
+        if not (command or paths or error):
+            return ""
+        call = reminders.describe_call(self._worktree, command, paths, error)
+        layers = self._router.each_visible(self._reading_guard())
+        ranked = (
+            _Found(note, layers[at][0], layers[at][1].view.sha)
+            for at, note in reminders.applying([visible for _, visible in layers], call)
+        )
+        return self._give_once(ranked, agent, error or command or "")
+
+    @resilient
+    def suggest(self, prompt: str, *, agent: str | None = "") -> str:
+        """Return the notes that bear on a prompt, unless the section has them as they are, or "".
+
+        Small talk brings none. They come as with `remind`. For the task of a subagent that has
+        no name yet, pass `agent=None`.
+        """
+        found = [
+            (rank, _Found(note, layer, visible.view.sha))
+            for layer, visible in self._router.each_visible(self._reading_guard())
+            if layer or self.left_out or visible.view.sha != self.sha
+            for rank, note in enumerate(visible.bearing_on(prompt))
+            if not self._is_listed(note, layer, visible.view.sha)
+        ]
+        ranked = [each for _, each in sorted(found, key=lambda pair: pair[0])]
+        agent = f"new-{time.time_ns()}" if agent is None else agent
+        return self._give_once(ranked, agent, prompt, head=TASK_HEAD)
+
+    @resilient
+    def stop_reason(self, command: str, *, attended: bool = False, agent: str = "") -> str:
+        """Return why a command is turned back, as text for the agent, or "" to let it run.
+
+        A note that a person marked `stop` does so once in a conversation. If it came from a
+        remote, this person must have confirmed it, and must be there: say so with `attended`.
+        """
+        call = reminders.describe_call(self._worktree, command, (), None)
+        acting = ("own", "confirmed") if attended else ("own",)
+        found = [
+            _Found(note, layer, visible.view.sha)
+            for layer, visible in self._router.each_visible(self._reading_guard())
+            for note in reminders.stopping(visible, call)
+            if stops.consent_to((layer.context if layer else self).repo.private, note) in acting
+        ]
+        return self._give_once(found, agent, command, stop=True)
+
+    @resilient
+    def branch_changes(self, *, agent: str = "") -> str:
+        """Return what an agent must be told now that it is on another branch. Mostly that is ""."""
+        if not (whole := self._router.whole_view()).waiting_rows() or self.closed:
+            return ""
+        visible, rows = self._router.visible(self._reading_guard()), whole.waiting_rows()
+        holding = [note.id for note in visible.view.notes(rows) if note.status == "active"]
+        with self._folder.lock():
+            first = [note.id for note in whole.notes(rows) if note.id in self._pin.given]
+            told = self._folder.read_journal().facts.get(agent, first)
+            if set(told) == set(holding):
+                return ""
+            self._folder.append("facts", [agent, *holding], durable=False)
+        differences, new = changes.between_checkouts(whole, told, visible)
+        self._record_given(new, whole.sha)
+        return differences.render(REMINDER_BYTES)
+
+    @property
+    def briefing(self) -> dict[str, Any]:
+        """What the section tells an agent, as JSON values, for a later run's `changes_since`."""
+        return changes.briefing_of(self._context, self._pin)._asdict()
+
+    @resilient
+    def changes_since(self, earlier: Mapping[str, Any], budget: int = RECALL_BYTES) -> str:
+        """Return what an agent that has an earlier section needs in place of this one, or ""."""
+        guard, briefing = self._reading_guard(), changes.Briefing(**earlier)
+        found = changes.changes_since(self._context, self._pin, guard, briefing, self._worktree)
+        return found.render(budget)
+
+    @resilient
+    def reset_reminders(self, *, agent: str = "") -> None:
+        """Let each note come again. Call it when the agent's context has been compacted."""
+        if not self.closed:
+            with self._folder.lock():
+                self._folder.append("compacted", agent, durable=False)
+
+    @property
+    def delivered(self) -> dict[str, list[str]]:
+        """Which notes have come as reminders or stops, as JSON values for `add_delivered`."""
+        journal = self._folder.read_journal()
+        facts = {"facts": ["", *journal.facts[""]]} if "" in journal.facts else {}
+        return {"reminded": journal.reminded, "stopped": journal.stopped, **facts}
+
+    @resilient
+    def add_delivered(self, delivered: Mapping[str, Sequence[str]]) -> None:
+        """Give no reminder or stop again that an earlier run of this conversation gave."""
+        with self._open():
+            for kind in ("reminded", "stopped", "facts"):
+                if keys := delivered.get(kind):
+                    self._folder.append(kind, keys, durable=False)
+
+    @resilient
+    def follow_main(self) -> None:
+        """Have reminders and `recall` read the latest notes from now on, as a conversation should.
+
+        That holds in every process that has this run, and in its later turns.
+        """
+        with self._open() as journal:
+            if FOLLOWS_MAIN not in journal.marks:
+                self._folder.append("mark", FOLLOWS_MAIN, durable=False)
+
+    def _give_once(
+        self,
+        found: Iterable["_Found"],
+        agent: str,
+        query: str,
+        *,
+        stop: bool = False,
+        head: str = REMINDER_HEAD,
+    ) -> str:
+        """Render and record the first few notes that have not come yet in this way."""
+        found = iter(found)
+        if (first := next(found, None)) is None or self.closed:
+            return ""
+        with self._folder.lock():  # A harness may run several calls at once.
+            journal = self._folder.read_journal()
+            before, suffix = (journal.stopped, "") if stop else (journal.reminded, f" {agent}")
+            unseen = (each for each in chain([first], found) if each.key + suffix not in before)
+            new = list(islice(unseen, None if stop else MAX_REMINDED))
+            if not (shown := new[:MAX_REMINDED]):
+                return ""
+            self._folder.append("reminded", [f"{n.key} {agent}" for n in shown], durable=False)
+            if stop:  # All of them, so that the same call then goes through.
+                self._folder.append("stopped", [each.key for each in new], durable=False)
+        if own := [each for each in shown if each.layer is None]:
+            self._record_given([each.note for each in own], own[0].sha)
+        notes = [each.layer.shown(each.note) if each.layer else each.note for each in shown]
+        head, caveats = STOP_HEAD if stop else head, self._caveats(notes)
+        return render_recall(notes, query[:MAX_QUERY], REMINDER_BYTES, head, caveats)
+
+    def _is_listed(self, note: Note, layer: Layer | None, sha: str) -> bool:
+        """Return whether the section has a note that was read at a commit, in those words."""
+        if layer:
+            return f"({note.path})" in self.section
+        return note.id in self._pin.given and not self._newer([note], sha)
+
+    def _newer(self, notes: Sequence[Note], sha: str) -> list[Note]:
+        """Return those of a commit's notes that read otherwise at the pin, or are not there."""
+        if sha == self.sha:
+            return []
+        pinned = self._context.pinned_view(self.sha)
+        rows = [row for note in notes for row in pinned.active_rows_with_id(note.id)]
+        same = set(map(words_of, pinned.notes(rows)))
+        return [note for note in notes if words_of(note) not in same]
+
+    def _caveats(self, notes: Sequence[Note]) -> dict[str, str]:
+        """Return, by path, why each of these notes may be out of date."""
+        marks = read_marks(self.repo.private)
+        return {note.path: caveat(note, marks, self._worktree) for note in notes}
+
+    def _record_given(self, notes: Sequence[Note], sha: str, seen: Sequence[str] = ()) -> None:
+        """Record notes that were read at a commit, and that commit for any that the pin lacks."""
+        if not notes or self.closed:
+            return
+        later = [word for note in self._newer(notes, sha) for word in (note.id, sha)]
+        with self._folder.lock():
+            if ids := [note.id for note in notes if note.id not in seen]:
+                self._folder.append("recalled", ids, durable=False)
+            if later:
+                self._folder.append("given_at", later, durable=False)
+
+
+class _Found(NamedTuple):
+    """A note that applies to a call, with its layer and the commit that it was read from."""
+
+    note: Note
+    layer: Layer | None
+    sha: str
+
+    @property
+    def key(self) -> str:
+        """What tells this version of the note from others."""
+        return f"{zlib.crc32(words_of(self.note).encode(errors='replace')):08x}"
