@@ -34,7 +34,17 @@ if TYPE_CHECKING:
     from hardwon.curation.trials import Standing
     from hardwon.curation.undo import Undone
     from hardwon.evidence.blame import Blame, ChildNote, NoteChange, NoteOrigin, NoteReader
-    from hardwon.evidence.counts import Evidence, JudgeUsage, Period, RunCounts, Stats, Trend, Uses
+    from hardwon.evidence.counts import (
+        Evidence,
+        Fates,
+        JudgeUsage,
+        Period,
+        RunCounts,
+        Stats,
+        Trend,
+        Uses,
+    )
+    from hardwon.evidence.decline import Decline
     from hardwon.evidence.experiment import MeasuredEffect
     from hardwon.evidence.history import Change, NoteName, Page, PastRun
     from hardwon.evidence.recurrence import Recurrence
@@ -74,7 +84,8 @@ __version__ = "0.1.0"
 __all__ = [
     "Accepted", "AdmitWorkflow", "Allowed", "Answers", "Attention", "Batch", "Blame", "Blocked",
     "BrokenRule", "Candidate", "Change", "Check", "ChildNote", "Cited", "Config", "Contended",
-    "Event", "Evidence", "Excerpt", "Export", "FormatError", "Guard", "HardwonError",
+    "Decline", "Event", "Evidence", "Excerpt", "Export", "Fates", "FormatError", "Guard",
+    "HardwonError",
     "HarnessError", "Held", "ImportPlan", "Invalid", "Item", "Judge", "JudgeFailed",
     "JudgeFunction", "JudgeUsage", "KeptUse", "LeftOut", "Listed", "MeasuredEffect", "Missing",
     "Mistake", "MistakeReport", "Note", "NoteChange", "NoteName", "NoteOrigin", "NoteReader",
@@ -102,7 +113,9 @@ _DEFINED_IN = {
     "Cited": "hardwon.reflection.ledger.Cited",
     "Config": "hardwon.store.config.Config",
     "Event": "hardwon.store.trailers.Event",
+    "Decline": "hardwon.evidence.decline.Decline",
     "Evidence": "hardwon.evidence.counts.Evidence",
+    "Fates": "hardwon.evidence.counts.Fates",
     "Excerpt": "hardwon.reflection.ledger.Excerpt",
     "Export": "hardwon.exchange.exports.Export",
     "Guard": "hardwon.guard.guard.Guard",

@@ -118,10 +118,14 @@ class Reader:
 
     @resilient
     def held(self, *, rejected: bool = False) -> list[hardwon.Held]:
-        """Return the notes that wait for review, oldest first, or those that were rejected."""
+        """Return the notes that wait for review, or those that were rejected, oldest first.
+
+        A rejected note's `at` is when it was turned down.
+        """
         self.repo.recover()
         view, guard = self.repo.view(), self.context.guard()
-        found = held.entries(self.repo.review(), guard, rejected=rejected)
+        queue = self.repo.review()
+        found = held.turned_down(view, queue, guard) if rejected else held.entries(queue, guard)
         return [held.as_it_stands(view, guard, entry) for entry in found]
 
     @resilient
@@ -199,6 +203,12 @@ class Reader:
     def trend(self, step: str | None = None, points: int = 60) -> hardwon.Trend:
         """Count runs, outcomes and decisions by `hour`, `day` or `week`, or whichever fits."""
         return counts.trend(self.repo.view().db, step, points)
+
+    @resilient
+    def fates(self, step: str | None = None, points: int = 60) -> hardwon.Fates:
+        """Count new notes by what has become of them, in all and in the steps of `trend`."""
+        waiting = held.entries(self.repo.review(), self.context.guard())
+        return counts.fates(self.repo.view().db, (entry.id for entry in waiting), step, points)
 
     @resilient
     def uses(self, name: str, step: str | None = None, points: int = 60) -> hardwon.Uses:

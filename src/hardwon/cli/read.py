@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from hardwon.api import Store
     from hardwon.evidence.blame import NoteChange as NoteChange
     from hardwon.evidence.blame import NoteOrigin as NoteOrigin
-    from hardwon.evidence.counts import Evidence, Stats
+    from hardwon.evidence.counts import Evidence, Fates, Stats
     from hardwon.evidence.counts import RunCounts as RunCounts
     from hardwon.evidence.experiment import MeasuredEffect as MeasuredEffect
     from hardwon.evidence.history import Change
@@ -260,7 +260,7 @@ def stats(limit: int, everything: bool, as_json: bool) -> None:
     found = store.stats(None if everything else limit)
     if as_json:
         return print_json(found)
-    print_facts(_store_facts(found))
+    print_facts(_store_facts(found, store.fates()))
     if covering := found.mistakes[: None if everything else limit]:
         say("\nMistakes that notes cover, in this machine's conversations:", bold=True)
         print_rows((each.slug, each.recurrence.summary) for each in covering if each.recurrence)
@@ -376,8 +376,9 @@ def _print_table(title: str, rows: Sequence[Sequence[str]], total: int) -> None:
         say(f"{total - len(rows):,} more. Pass --all to see them.", dim=True)
 
 
-def _store_facts(found: "Stats") -> list[tuple[str, str]]:
+def _store_facts(found: "Stats", fates: "Fates") -> list[tuple[str, str]]:
     ended = _counts(found.outcomes | {"served by a workflow": found.served})
+    decided = found.outcomes["success"] + found.outcomes["failure"]
     judges = [
         f"{use.judge}: {counted(use.calls, 'call')} for {counted(use.runs, 'run')}, "
         f"{use.sent_bytes:,} bytes sent, {use.input_tokens:,} tokens in, {use.output_tokens:,} out"
@@ -386,6 +387,12 @@ def _store_facts(found: "Stats") -> list[tuple[str, str]]:
     return [
         ("notes", _counts(found.statuses) or "none"),
         ("runs", f"{found.runs:,}" + (f": {ended}" if ended else "")),
+        ("lately", _runs(found.recent) if found.recent.runs < decided else ""),
+        ("decline", found.decline.summary if found.decline else ""),
+        (
+            "new notes",
+            _counts(dict(zip(("accepted", "held", "turned down"), fates[:3], strict=True))),
+        ),
         ("decisions", _counts(found.decisions)),
         *(("judge", usage) for usage in judges or ["no calls"]),
         ("holdback", f"{found.holdback:g}" if found.holdback else "off"),

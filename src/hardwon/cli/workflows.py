@@ -83,11 +83,18 @@ def show(name: str, document: bool, as_json: bool) -> None:
     say(f"{standing.name}: {standing.status}", bold=True)
     served = sum(standing.served.values())
     say(f"Jobs served: {served}. Agent turns saved: {_saved(standing)}.")
+    if tried := sum(standing.tried.values()):
+        say(f"Tried by agents: {tried}.")
+    say(f"Handed back: {standing.ended('escalated')}. Failed: {standing.ended('failed')}.")
     if workflow:
         say("\n".join(filter(None, [standing.description, *_needs(workflow)])))
         say(f"\n{draw(workflow)}")
     say("\nRevisions", bold=True)
-    print_rows((r.sha256[:12], r.status, r.since[:10], f"by {r.run}") for r in trial.revisions)
+    serving = {standing.canary: "still serving"}
+    print_rows(
+        (r.sha256[:12], serving.get(r.sha256, r.status), r.since[:10], f"by {r.run}")
+        for r in trial.revisions
+    )
     say("\nNewest receipts" if trial.uses else "\nNo receipts yet.", bold=True)
     print_rows((use.sha256[:12], use.outcome, use.at[:10], use.run) for use in trial.uses[-10:])
 
@@ -231,6 +238,7 @@ def _summary(standing: "Standing") -> dict[str, Any]:
         "description": standing.description,
         "digest": live and live.sha256,
         "served": standing.served,
+        "tried": standing.tried,
         "turns_saved": _saved(standing),
     }
 

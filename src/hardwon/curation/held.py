@@ -24,6 +24,31 @@ def entries(queue: View, guard: Guard, *, rejected: bool = False) -> list[Held]:
     return sorted(found, key=lambda entry: (entry.at, entry.runs, entry.id))
 
 
+def turned_down(view: View, queue: View, guard: Guard) -> list[Held]:
+    """List the rejected notes in the order in which they were turned down, and with that time."""
+    times = view.ledger.turned_down()
+    found = {entry.id: entry for entry in entries(queue, guard, rejected=True)}
+    for id in times.keys() - found.keys():
+        for note in view.notes(view.rows_with_id(id)[:1]):
+            if entry := as_rejected(view, guard, note):
+                found[id] = entry
+    unlogged = [entry for id, entry in found.items() if id not in times]
+    logged = [found[id]._replace(at=at) for id, at in times.items() if id in found]
+    return sorted([*unlogged, *logged], key=lambda entry: entry.at)
+
+
+def as_rejected(view: View, guard: Guard, note: Note) -> Held | None:
+    """Return the entry of a note that was sent back for review and rejected, which retired it."""
+    last = view.ledger.events_about(note.id, "retired")[-1:] if note.status == "retired" else []
+    if not (last and last[0].detail == "rejected"):
+        return None
+    kind, runs = note.kind or "lesson", list(note.runs)
+    entry = Held(note.id, note.slug, kind, note.text, "rejected", "rejected", runs, note.sha)
+    return masked_entry(
+        entry._replace(untrusted=note.untrusted).with_triggers(note.triggers), guard
+    )
+
+
 def first_held(queue: View) -> int | None:
     """Return the earliest time at which one of the waiting notes was held."""
     rows = queue.stored(queue.rows(LIVE)).values()

@@ -11,7 +11,7 @@ from hardwon.curation.apply import apply, reinstate, rivals_of
 from hardwon.curation.capacity import make_room
 from hardwon.curation.decide import LIKELY, Case, Decision, Neighbour
 from hardwon.curation.draft import Draft
-from hardwon.curation.held import current_clashes, entries, masked_entry
+from hardwon.curation.held import as_rejected, current_clashes, entries, masked_entry
 from hardwon.curation.manual import refuse_inside_run, require_text, with_text
 from hardwon.curation.report import Item, RunReport
 from hardwon.errors import Blocked, Invalid, Missing, Refused
@@ -36,7 +36,10 @@ class Accepted(NamedTuple):
 
 def find_entry(draft: Draft, name: str) -> Held:
     found = draft.queue.find(name)
-    if found is None or (entry := draft.entry(found.id)) is None:
+    entry = draft.entry(found.id) if found else None
+    if not found and (note := draft.view.find(name)):
+        entry = as_rejected(draft.view, draft.guard, note)
+    if entry is None:
         raise Missing("No held or rejected note has that name. Run 'hardwon review --list'.")
     return entry
 
@@ -58,9 +61,8 @@ def accept_entries(
 ) -> Accepted:
     """Accept notes in one commit. One that cannot be accepted stays as it is, and is named."""
     done = Accepted([], [])
-    for id in dict.fromkeys([find_entry(draft, name).id for name in names]):
-        entry = draft.entry(id)  # An earlier one may have added to its clashes.
-        assert entry
+    for id, found in {each.id: each for each in [find_entry(draft, n) for n in names]}.items():
+        entry = draft.entry(id) or found  # An earlier one may have added to its clashes.
         try:
             with draft.all_or_nothing(), draft.on_behalf_of(next(iter(entry.runs), None)):
                 done.notes.append(_accept(draft, entry, None, clashes, replace=replace))

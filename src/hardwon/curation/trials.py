@@ -1,6 +1,7 @@
 """Change the trials of saved workflows: at curation, by a person, on undo and on a merge."""
 
 import time
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -44,7 +45,7 @@ from hardwon.workflows.trials.admit import (
     with_tenure,
     workflow_admitter,
 )
-from hardwon.workflows.trials.proven import read_revision
+from hardwon.workflows.trials.proven import read_revision, serving_revision
 from hardwon.workflows.trials.settle import (
     Decision,
     SettleRequest,
@@ -292,6 +293,18 @@ class Standing(NamedTuple):
     """The live revision."""
     served: dict[str, int]
     """The jobs that the host gave it, by outcome. Each `frozen` one saved an agent's whole turn."""
+    tried: Mapping[str, int] = {}
+    """The times that agents ran it themselves, by outcome, among its newest receipts."""
+
+    @property
+    def canary(self) -> str | None:
+        """The superseded revision that still serves jobs, while the live one is on trial."""
+        serving = serving_revision(self.trial)
+        return serving.sha256 if serving and serving.canary else None
+
+    def ended(self, outcome: str) -> int:
+        """Count the jobs that ended this way, whether the host or an agent ran it."""
+        return self.served.get(outcome, 0) + self.tried.get(outcome, 0)
 
 
 def standings(view: View) -> list[Standing]:
@@ -306,8 +319,23 @@ def standings(view: View) -> list[Standing]:
             workflow = trial.live and read_revision(files, name, trial.live.sha256)
             description = skill_description(files.get(skill_path(name), b""))
             served = view.ledger.served_counts(name)
-            found.append(Standing(name, trial.status, description, trial, workflow, served))
+            hosts = view.ledger.served_in(name, (use.run for use in trial.uses))
+            tried = dict(Counter(_agents_outcomes(trial, hosts)))
+            found.append(Standing(name, trial.status, description, trial, workflow, served, tried))
     return found
+
+
+def _agents_outcomes(trial: Trial, hosts: set[tuple[str, str]]) -> Iterator[str]:
+    """Yield the outcome of each receipt but the host's. A run can have both, of two revisions."""
+    for use in trial.uses:
+        if (use.run, use.outcome) in hosts:
+            hosts = hosts - {(use.run, use.outcome)}
+        else:
+            yield use.outcome
+
+
+def revision_of(view: View, name: str, sha256: str) -> Workflow | None:
+    return read_revision(view.files, name, sha256)
 
 
 def demote_workflow(draft: Draft, name: str) -> Item:
@@ -320,12 +348,10 @@ def demote_workflow(draft: Draft, name: str) -> Item:
 def restore_workflow(draft: Draft, name: str) -> Item:
     """Put the most recently demoted revision of a name back on trial, with its old checks."""
     trial = read_trial(files_of(draft), name) or Trial(name)
-    demoted = [revision for revision in trial.revisions if revision.status == "demoted"]
-    if not demoted:
+    if (demoted := trial.last_demoted) is None:
         raise Missing("No workflow of that name is demoted. See 'hardwon workflows list'.")
-    sha256 = max(reversed(demoted), key=lambda revision: revision.since).sha256
     draft.subject = f"restore: workflow {name}"
-    return log_decision(draft, _restore(draft, name, _last_live_in(draft, name, sha256)))
+    return log_decision(draft, _restore(draft, name, _last_live_in(draft, name, demoted.sha256)))
 
 
 def _restore(draft: Draft, name: str, earlier: Files) -> Decision:

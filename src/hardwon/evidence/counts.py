@@ -3,10 +3,11 @@
 A count does not show an effect: `experiment` measures that.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from hardwon.errors import FormatError, Invalid
+from hardwon.evidence.decline import WINDOW, Decline, find_decline
 from hardwon.evidence.experiment import MeasuredEffect, exempt, measured, with_verdict
 from hardwon.evidence.history import NoteName, names
 from hardwon.evidence.recurrence import Recurrence, Tally, read_tally
@@ -21,6 +22,7 @@ from hardwon.store.view import LIVE, View
 STEPS = {"hour": 1, "day": 24, "week": 168}
 """The hours in one period of a chart. Days are those of UTC, and weeks start on Monday."""
 MAX_POINTS = 1000
+RECENT = 50
 _FIRST_MONDAY = 96
 
 
@@ -80,6 +82,10 @@ class Stats(NamedTuple):
     notes: list[Evidence]
     mistakes: Sequence[Evidence] = ()
     """The active notes that have a `recurrence`, those whose mistake comes back most first."""
+    recent: RunCounts = RunCounts()
+    """The last 50 runs that succeeded or failed."""
+    decline: Decline | None = None
+    """The newest runs, if they fail markedly more often than those before them."""
 
 
 def evidence(view: View, notes: Sequence[NoteName], tally: Tally | None = None) -> list[Evidence]:
@@ -113,6 +119,8 @@ def stats(repo: Repository, guard: Guard, limit: int | None) -> Stats:
     named = names(repo, guard, [*ids, *covering])
     covers = evidence(view, [named[id] for id in covering], tally)
     ranked = [((-r.despite, -r.after, -r.before), e) for e in covers if (r := e.recurrence)]
+    succeeded = view.ledger.successes(WINDOW)
+    recent = succeeded[-RECENT:]
     return Stats(
         commit=view.sha,
         statuses={"active": view.count(LIVE)} | {s: idle.count(s) for s in sorted(set(idle))},
@@ -124,6 +132,8 @@ def stats(repo: Repository, guard: Guard, limit: int | None) -> Stats:
         holdback=view.config.holdback,
         notes=evidence(view, [named[id] for id in ids], tally),
         mistakes=[each for _, each in sorted(ranked, key=lambda pair: pair[0])],
+        recent=RunCounts(len(recent), recent.count(True), recent.count(False)),
+        decline=find_decline(succeeded),
     )
 
 
@@ -158,6 +168,23 @@ class Uses(NamedTuple):
     step: str
     periods: list[tuple[int, int]]
     """When each period starts, and how many runs used or relearned the note in it."""
+
+
+class Fates(NamedTuple):
+    """What has become of the notes and workflows that runs proposed. Each counts once."""
+
+    accepted: int
+    held: int
+    turned_down: int
+    step: str
+    periods: list[tuple[int, ...]]
+    """When each period starts, then the same three counts of those that were proposed in it."""
+
+
+def fates(db: Connection, waiting: Iterable[str], step: str | None, points: int) -> Fates:
+    hours = Ledger(db).fates(waiting)
+    accepted, held, turned_down = (sum(row[column] for row in hours) for column in (1, 2, 3))
+    return Fates(accepted, held, turned_down, *_by_period(hours, step, points))
 
 
 def trend(db: Connection, step: str | None, points: int) -> Trend:

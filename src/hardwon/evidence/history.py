@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 from hardwon.errors import Missing
 from hardwon.guard.guard import Guard
 from hardwon.store import queries
-from hardwon.store.ledger import CuratedRun, PastEvent, curated_record
+from hardwon.store.ledger import DROPPED, CuratedRun, PastEvent, curated_record
 from hardwon.store.repository import Repository
 from hardwon.store.trailers import Record, check_outcome, parse_message
 from hardwon.store.view import IDLE, LIVE, View, mark_of
@@ -125,6 +125,8 @@ class PastRun(NamedTuple):
     """The name of each workflow that it changed the trial of, and how."""
     served: list[tuple[str, str]]
     """The name of each workflow that was given its job, and how that ended."""
+    dropped: bool = False
+    """Whether it was undone before it was curated, so that nothing of it was kept."""
 
 
 def past_runs(
@@ -173,4 +175,5 @@ def _describe(
         refused=[reason for _, reason in details("refused")],
         workflows=details("workflow"),
         served=details("served"),
+        dropped=("-", DROPPED.verb) in details("undone"),
     )

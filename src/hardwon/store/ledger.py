@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from hardwon.store.cache import Connection
-from hardwon.store.trailers import OUTCOMES, Record, parse_message
+from hardwon.store.trailers import OUTCOMES, Event, Record, parse_message
 
 if TYPE_CHECKING:
     from hardwon.git.objects import Commit, Objects
@@ -22,6 +22,8 @@ DECIDED = ("success", "failure")
 """The outcomes that say something about the notes. That of a run that was stopped does not."""
 KEPT = "kept"
 """Starts the detail of a `restored` event for a note that was only listed as stale."""
+DROPPED = Event("refused", "-", "undone")
+"""What a run that was undone before it was curated is recorded with."""
 HOUR = 3600
 
 _IN = "IN (SELECT value FROM json_each(?))"
@@ -161,6 +163,46 @@ class Ledger:
         """List the note and the detail of every `restored` event."""
         query = "SELECT subject, detail FROM events WHERE verb = 'restored'"
         return self._db.execute(query).fetchall()
+
+    def turned_down(self) -> dict[str, int]:
+        """Return when each note was last refused or rejected, in that order."""
+        rows = self._db.execute(
+            "SELECT subject, time, max(n) FROM events WHERE verb IN ('refused', 'rejected')"
+            " OR (verb = 'retired' AND detail = 'rejected') GROUP BY subject ORDER BY 3"
+        )
+        return {id: time for id, time, _ in rows}
+
+    def fates(self, waiting: Iterable[str]) -> list[tuple[int, ...]]:
+        """List each hour since 1970, and how many of its new notes are accepted, held and refused.
+
+        A note counts once, by its last decision. One that left the queue with none was accepted:
+        as a workflow, or as a repeat of another note.
+        """
+        return self._db.execute(
+            "SELECT hour, sum(fate = 0), sum(fate = 1), sum(fate = 2) FROM ("
+            f" SELECT first / {HOUR} AS hour, iif(verb IN ('refused', 'rejected'), 2,"
+            f"  verb = 'held' AND subject {_IN}) AS fate FROM events JOIN ("
+            "  SELECT min(time) AS first, max(n) AS n FROM events"
+            "  WHERE verb IN ('accepted', 'held', 'refused', 'rejected')"
+            "  AND (verb, subject) != ('held', '-') GROUP BY iif(subject = '-', n, subject)"
+            " ) USING (n)) GROUP BY hour",
+            (json.dumps(list(waiting)),),
+        ).fetchall()
+
+    def successes(self, limit: int) -> list[bool]:
+        """Say of the last runs that succeeded or failed whether each succeeded, oldest first."""
+        query = "SELECT outcome FROM runs WHERE outcome IN (?, ?) ORDER BY n DESC LIMIT ?"
+        rows = self._db.execute(query, (*DECIDED, limit)).fetchall()
+        return [outcome == "success" for (outcome,) in reversed(rows)]
+
+    def served_in(self, workflow: str, runs: Iterable[str]) -> set[tuple[str, str]]:
+        """Return (run, ending) for each of these runs whose job the workflow was given."""
+        rows = self._db.execute(
+            "SELECT run, detail FROM events INDEXED BY events_run"
+            f" WHERE run {_IN} AND verb = 'served' AND subject = ?",
+            (json.dumps(list(runs)), workflow),
+        )
+        return set(rows)
 
     def doubts(self, at: str, notes: Sequence[str] | None = None) -> dict[str, str]:
         """Return those notes, or all, that have a low rank as of a commit, each with its doubt.

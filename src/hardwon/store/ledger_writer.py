@@ -13,6 +13,7 @@ from hardwon.store.indexing import add_docs, follow_edits
 from hardwon.store.ledger import (
     DECIDED,
     DECISIONS,
+    DROPPED,
     HOUR,
     KEPT,
     USES,
@@ -96,6 +97,11 @@ class _Indexer:
                 # Two clones curated runs with one id. `undo` must find the notes of both.
                 if again and self._db.execute(_KNOWN, (record.run, verb, subject)).fetchone():
                     continue
+                if (verb, subject, detail) == DROPPED:
+                    self._undo(commit, record, DROPPED.verb)
+                    continue
+                if verb == "reverted":
+                    self._forget(subject, detail)
                 self._event(commit, record.run, verb, subject, detail)
                 if verb in ("accepted", "added"):
                     self._record_arrival(subject, depth, record.run)
@@ -127,15 +133,29 @@ class _Indexer:
                 self.tallies.add_outcome(record, seen_by(record), run.time, outcome, run.number, by)
         self._db.execute("UPDATE runs SET outcome = ? WHERE run = ?", (report.outcome, report.run))
 
-    def _undo(self, commit: Commit, record: Record) -> None:
+    def _undo(self, commit: Commit, record: Record, detail: str = "") -> None:
         run = record.run
         if self._db.execute(
             "UPDATE runs SET undone = 1 WHERE run = ? AND NOT undone", (run,)
         ).rowcount:
-            self._event(commit, run, "undone", "-", "")
+            self._event(commit, run, "undone", "-", detail)
             query = "SELECT subject FROM events WHERE run = ? AND verb IN (?, ?)"
             for (note,) in self._db.execute(query, (run, *USES)).fetchall():
                 self._event(commit, run, "uncounted", note, "")
+
+    def _forget(self, subject: str, verb: str) -> None:
+        """Remove a subject's last event with this verb, and what it added to the counts."""
+        query = "SELECT n, time, run FROM events WHERE subject = ? AND verb = ? ORDER BY n DESC"
+        for n, time, run in self._db.execute(f"{query} LIMIT 1", (subject, verb)).fetchall():
+            self._db.execute("DELETE FROM events WHERE n = ?", (n,))
+            if verb in DECISIONS:
+                self.tallies.count(verb, time, -1)
+            if verb in USES:
+                query = "UPDATE ranks SET counted = counted - 1 WHERE note = ?"
+                self._db.execute(query, (subject,))
+            if verb == "accepted":
+                query = "DELETE FROM taught WHERE run = (SELECT n FROM runs WHERE run = ?)"
+                self._db.execute(f"{query} AND note = ?", (run, subject))
 
     def _event(self, commit: Commit, run: str | None, verb: str, note: str, detail: str) -> None:
         self._db.execute(

@@ -51,6 +51,7 @@ _VERBS = {
     "refused": "Refused",
     "workflow": "Workflow",
     "served": "Served",
+    "reverted": "Reverted",  # Its detail is the verb of the subject's event that it takes back.
 }
 _NOT_ON_MAIN = ("held", "rejected", "refused", "workflow", "served")
 _MEANING = {
@@ -118,7 +119,11 @@ def _trailers(record: Record) -> list[tuple[str, str]]:
     pairs += [(key, getattr(record, name)) for name, key in _TEXTS.items()]
     pairs += [(key, " ".join(getattr(record, name))) for name, key in _LISTS.items()]
     pairs += [(_VERBS[verb], f"{subject} {detail}") for verb, subject, detail in record.events]
-    touched = {event.subject for event in record.events if event.verb not in _NOT_ON_MAIN}
+    touched = {
+        subject
+        for verb, subject, detail in record.events
+        if (detail if verb == "reverted" else verb) not in _NOT_ON_MAIN
+    }
     pairs += [("Learning-Id", id) for id in sorted(touched)]
     return [(key, value) for key, value in pairs if value]
 

@@ -42,9 +42,9 @@ class Step(NamedTuple):
     pointer: str
 
 
-def outline(workflow: Workflow) -> Step:
-    """Return the workflow's nodes as a tree of steps."""
-    return _step(workflow.document["root"], "/root")
+def outline(workflow: Workflow, width: int = MAX_TEXT) -> Step:
+    """Return the workflow's nodes as a tree of steps, with each text cut to `width`."""
+    return _step(workflow.document["root"], "/root", width)
 
 
 def draw(workflow: Workflow) -> str:
@@ -63,38 +63,42 @@ def _lines(edges: tuple[Edge, ...], indent: str) -> Iterator[str]:
         yield from _lines(step.children, indent + ("   " if last else "│  "))
 
 
-def _step(node: Node, at: str) -> Step:
+def _step(node: Node, at: str, width: int) -> Step:
     below = nodes.children(node)
     if node["node"] == "workflow":
         below = [("/workflow/root", node["workflow"]["root"])]
-    edges = zip(_edge_labels(node, len(below)), below, strict=True)
-    children = tuple(Edge(label, _step(child, at + step)) for label, (step, child) in edges)
+    edges = zip(_edge_labels(node, len(below), width), below, strict=True)
+    children = tuple(Edge(label, _step(child, at + step, width)) for label, (step, child) in edges)
     key = nodes.declared(node)
-    detail = " ".join(filter(None, [_line(_detail(node), 120), key and f"→ {_line(key)}"]))
-    return Step(node["node"], _line(node.get("label", "")), detail, children, at)
+    detail = " ".join(
+        filter(None, [_line(_detail(node, width), 2 * width), key and f"→ {_line(key, width)}"])
+    )
+    return Step(node["node"], _line(node.get("label", ""), width), detail, children, at)
 
 
-def _edge_labels(node: Node, count: int) -> list[str]:
+def _edge_labels(node: Node, count: int, width: int) -> list[str]:
     if node["node"] == "route":
         marks = {node.get("otherwise"): ", otherwise"}
         marks[node.get("unsure", {}).get("branch")] = ", or unsure"
-        return [_line(name) + marks.get(name, "") for name in node["branches"]]
+        return [_line(name, width) + marks.get(name, "") for name in node["branches"]]
     return [{"map": "each", "loop": "repeat"}.get(node["node"], "")] * count
 
 
-def _detail(node: Node) -> str:
+def _detail(node: Node, width: int) -> str:
     match node["node"]:
         case "call":
             what = node.get("tool") or node.get("command") or node["code"]
             extras = [f"{node['retry']['attempts']} tries"] if "retry" in node else []
-            extras += [f"until {_condition(node['poll']['until'])}"] if "poll" in node else []
-            return ", ".join([f"{node['via']} {_line(what)}", *extras])
+            extras += (
+                [f"until {_condition(node['poll']['until'], width)}"] if "poll" in node else []
+            )
+            return ", ".join([f"{node['via']} {_line(what, width)}", *extras])
         case "map":
             return f"over {node['itemsPath']}, {node.get('maxConcurrency', 4)} at a time"
         case "loop":
-            return f"until {_condition(node['until'])}, at most {node['maxIters']} times"
+            return f"until {_condition(node['until'], width)}, at most {node['maxIters']} times"
         case "escalate":
-            return f"if {_condition(node['when'])}"
+            return f"if {_condition(node['when'], width)}"
         case "judge":
             return f"asks {node['out']}"
         case "sift":
@@ -103,16 +107,16 @@ def _detail(node: Node) -> str:
             return f"runs {node['workflow']['name']}"
         case "route" if "valuePath" in node:
             return f"by {node['valuePath']}"
-    text = _line(node.get("instructions") or node.get("code") or node.get("path", ""))
+    text = _line(node.get("instructions") or node.get("code") or node.get("path", ""), width)
     return text + (" (verified)" if "verify" in node else "")
 
 
-def _condition(predicate: dict[str, Any]) -> str:
+def _condition(predicate: dict[str, Any], width: int) -> str:
     name = predicate["predicate"]
     if name == "ask":
-        return f"the judge says yes to “{_line(predicate['instructions'])}”"
+        return f"the judge says yes to “{_line(predicate['instructions'], width)}”"
     if name == "not":
-        return f"not ({_condition(predicate['of'])})"
+        return f"not ({_condition(predicate['of'], width)})"
     fields = {key: compact(value) for key, value in predicate.items()}
     return WORDING[name].format_map(fields | {"path": subject(predicate)})
 

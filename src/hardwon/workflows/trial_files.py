@@ -176,6 +176,11 @@ class Trial(NamedTuple):
         """The revisions that can be restored, newest first."""
         return [each for each in reversed(self.revisions) if each.status == "superseded"]
 
+    @property
+    def last_demoted(self) -> Revision | None:
+        demoted = [each for each in reversed(self.revisions) if each.status == "demoted"]
+        return max(demoted, key=lambda each: each.since, default=None)
+
     def revision(self, sha256: str) -> Revision | None:
         return next((each for each in self.revisions if each.sha256 == sha256), None)
 

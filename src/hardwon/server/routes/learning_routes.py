@@ -447,6 +447,13 @@ def demote_workflow(service: ServiceDep, agent_id: str, name: Name) -> Report:
         return {"name": name, "reason": store.demote(name).reason}
 
 
+@evidence_router.post(f"{AGENT}/workflows/{{name}}/restore")
+def restore_workflow(service: ServiceDep, agent_id: str, name: Name) -> Report:
+    """Put the most recently demoted revision back on trial."""
+    with service.stores.changing(agent_id) as store:
+        return {"name": name, "reason": store.restore_workflow(name).reason}
+
+
 @evidence_router.post(f"{AGENT}/purge")
 def purge(service: ServiceDep, agent_id: str, body: PurgeInput) -> PurgeReply:
     """Without `confirmation`, a preview that gives one. With it, the purge, which is permanent."""
