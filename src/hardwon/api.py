@@ -237,6 +237,7 @@ class Store(Reader):
         The env files of `project` hold secrets. By default that is `into`, or the current folder.
         The section matches a memory of `at_least` characters that it stands in for, unless the
         store's budget was lowered. `budget` is then only an upper limit, in characters.
+        While memory is switched off for the project, the run is empty and keeps nothing.
         """
         options = start.StartOptions(
             task=(task or "").encode(errors="replace").decode(),
@@ -304,6 +305,8 @@ class Store(Reader):
     @resilient
     def outcome(self, run: str, outcome: str) -> None:
         """Record, or correct, how a run ended: success, failure, cancelled or abandoned."""
+        if self.context.is_off() and not start.is_known(self.context, run):
+            return warn("hardwon is off and has no record of this run, so none of its outcome.")
         hurting = self._change(lambda draft: undo.report_outcome(draft, check_run_id(run), outcome))
         for note in hurting:
             warn(f"Runs do measurably worse with {note.slug}. It waits in 'hardwon review'.")

@@ -1,5 +1,6 @@
 """What a person saves is what the next run gets, and no edit overwrites another unseen."""
 
+import re
 import sys
 
 import click
@@ -137,8 +138,17 @@ def test_a_second_edit_with_git_leaves_the_first_summary_outdated(store):
     assert store.note(id).description == NEW
 
 
-def test_a_worker_without_the_history_gets_the_new_words(store, tmp_path):
-    with_git(store, learned(store))
+@pytest.mark.parametrize(
+    "make", [learned, added, described, listed("- [Release](release.md) — wait out the weekend")]
+)
+@pytest.mark.parametrize("describes", [False, True])
+def test_a_new_worker_gets_the_new_words(store, tmp_path, make, describes):
+    with_git(store, id := make(store))
+    if describes:
+        path = store.note(id).path
+        source = re.sub("(?m)^description:.*", f"description: {NEW}", store.read(path))
+        commit(store, {path: source})
+    store.add("Tag first.")
     git(tmp_path, "clone", "-q", "--bare", store.path, "remote.git")
     assert_new(hardwon.Store.worker(tmp_path / "remote.git", tmp_path / "worker"), "w")
 

@@ -52,6 +52,7 @@ def demo(folder: str | None, as_json: bool) -> None:
     if path.exists() and any(path.iterdir()):
         raise Invalid(f"The demo needs a new store, and {path} is not empty. Name another folder.")
     story = _Story(Store.init(path, secrets=[TOKEN], semantic=False), quiet=as_json)
+    story.store.context.heeds_off = False  # Its runs are scripted, and read nothing of the project.
     story.tell("The agent and the judge here are scripted. Everything else is real.", dim=True)
     reports = [story.first_run(), story.second_run()]
     if as_json:

@@ -109,7 +109,8 @@ def _unmerged_work(draft: Draft, note: Cited) -> tuple[str, ...]:
     project = WorkingCopy.around(draft.context.project)
     if project is None or role_of(draft.repo).private:
         return ()
-    own = [_was_in(project, each.folder, note) for each in note.episodes]
+    assumed = draft.context.in_project or bool(note.source.origin)
+    own = [_was_in(project, each.folder, assumed) for each in note.episodes]
     place, *others = set(map(partial(_checkout_of, project), note.episodes, own)) or {None}
     if others or place is None:
         return ()
@@ -122,12 +123,12 @@ def _unmerged_work(draft: Draft, note: Cited) -> tuple[str, ...]:
     return work
 
 
-def _was_in(project: WorkingCopy, folder: str, note: Cited) -> bool:
-    """Return whether a note's folder is or was the project's. Hooks watch only the project."""
+def _was_in(project: WorkingCopy, folder: str, assumed: bool) -> bool:
+    """Return whether a folder is or was the project's. With `assumed`, any missing one was."""
     if os.path.isdir(folder):
         return bool(project.worktree_at(folder))
     around = WorkingCopy.around(folder)
-    return bool((around and around.common == project.common) or (folder and note.source.origin))
+    return bool((around and around.common == project.common) or (folder and assumed))
 
 
 def _checkout_of(project: WorkingCopy, episode: Excerpt, is_own: bool) -> tuple[str, str] | None:

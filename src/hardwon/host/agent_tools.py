@@ -81,6 +81,8 @@ def agent_tools(
     `ports` are what the host lends to workflows, and `input` is the job's, if it has one.
     `folders` has, by a call's id, the folder that its agent is in.
     """
+    if run.is_off:
+        return []
 
     def following(make: Callable[["hardwon.Run"], Tool]) -> Tool:
         def handler(given: Arguments, call_id: str | None) -> Reply:

@@ -70,6 +70,11 @@ class HookRequest(NamedTuple):
     def is_off(self) -> bool:
         return any(self.env.get(name) == "1" for name in OFF_VARIABLES)
 
+    def agent_folder(self, named: str | None = None) -> str:
+        """Return the whole path of the folder that the event, or `named`, gives. With none, ""."""
+        folder = self.event.get("cwd") if named is None else named
+        return str(self.cwd / folder) if folder else ""
+
     def is_installed(self, folder: Path) -> bool:
         return Installs.read(self.data).scope(self.harness, folder, self.env) is not None
 

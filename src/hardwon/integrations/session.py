@@ -3,7 +3,9 @@
 import asyncio
 import inspect
 import json
+import time
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from types import TracebackType
 from typing import Any, Literal, Self
 
@@ -13,14 +15,17 @@ from hardwon.errors import warn
 from hardwon.files import StrPath
 from hardwon.host.agent_tools import Reply, Tool, agent_tools
 from hardwon.host.lifecycle import Lifecycle, describe_error
+from hardwon.host.off import unless_off
 from hardwon.runs.folder import new_run_id
 from hardwon.runs.propose import Proposal
+from hardwon.store.off_switch import has_been_off
 
 # What a warning says of a step that failed, if not the step's name.
 _ACTIONS = {
     "trust": "record what was read",
     "serve": "record the agent's own work",
     "remind": "look for notes that apply",
+    "off": "tell whether memory is switched off",
     "rules": "keep the rules",
 }
 
@@ -29,7 +34,8 @@ class Session:
     """One run, as a `with` or an `async with` block: seeded on entry, proposed and curated on exit.
 
     `store` is a Store, a folder (made if it is missing) or None for the project's own. `start`
-    takes the arguments of `Store.start_run`. If seeding fails, there is no section and no tool.
+    takes the arguments of `Store.start_run`. If seeding fails, or memory is switched off, there
+    is no section and no tool.
     """
 
     def __init__(
@@ -54,6 +60,7 @@ class Session:
         # It is pinned as untrusted whatever it claims: a run that dies cannot say what it read.
         self._untrusted = start.get("untrusted", True)
         self._start: dict[str, Any] = start | {"task": task, "untrusted": True}
+        self._started = time.time()
         self._judge = judge
         self._curate = curate
         self._tools: dict[str, Tool] = {}
@@ -103,14 +110,14 @@ class Session:
 
         Mostly that is "". The arguments are those of `Run.remind`.
         """
-        if self.run:
+        if self.run and not self._was_off():
             with self._lifecycle.step("remind"):
                 return self.run.remind(command, paths, error)
         return ""
 
     def stop_reason(self, command: str) -> str:
         """Return a text to answer with in place of running a command, or "" to run it."""
-        if self.run:
+        if self.run and not self._was_off():
             with self._lifecycle.step("remind"):
                 return self.run.stop_reason(command)
         return ""
@@ -129,10 +136,14 @@ class Session:
 
     def begin(self) -> Self:
         """Start the run, as entering the block does."""
+        self._started = time.time()
+        if self._was_off():  # No store is made or fetched.
+            return self
         self.run = self._lifecycle.begin(self._open_store, self.id, **self._start)
         if self.run:
             with self._lifecycle.step("seed"):
-                self._tools = {tool.name: tool for tool in agent_tools(self.run)}
+                tools = unless_off(agent_tools(self.run), self._was_off)
+                self._tools = {tool.name: tool for tool in tools}
         return self
 
     def end(self, error: BaseException | None = None) -> None:
@@ -140,6 +151,10 @@ class Session:
 
         `error` is what ended the run, if anything. A cancelled run does not wait for a judge.
         """
+        if self._was_off():
+            self._lifecycle.discard()
+            self.proposal, self.report = Proposal("empty"), Report()
+            return
         if self.run is None:
             return
         cancelled = error is not None and not isinstance(error, Exception)
@@ -152,6 +167,14 @@ class Session:
                 warn(f"The workflow {name} was not kept. {why}")
         if self._curate and not cancelled and not self._open_store().is_worker:
             self.report = self._lifecycle.curate(self._curate_store)[0]
+
+    def _was_off(self) -> bool:
+        """Return whether memory has been switched off at any time since the run began."""
+        with self._lifecycle.step("off"):
+            own = self._store.context.project if isinstance(self._store, Store) else ""
+            project = self._start.get("project") or self._start.get("into") or own
+            return has_been_off(Path(project).absolute(), self._started)
+        return True
 
     def _open_store(self) -> Store:
         if not isinstance(self._store, Store):

@@ -143,6 +143,18 @@ def _is_cluster(word: str) -> bool:
     return len(word) <= 4 and word.startswith("-") and word[1:].isalpha()
 
 
+def folders_entered(command: str) -> Iterator[str]:
+    """Yield each folder that a command goes to, by `cd` or `git -C`, from where it starts."""
+    folder = ""
+    for program, *arguments in simple_commands(command):
+        if program in ("cd", "pushd") and arguments:
+            yield (
+                folder := posixpath.join(folder, posixpath.expanduser(arguments[-1]))[:_MAX_PATH]
+            )
+        elif program in ("git", "make") and arguments[1:] and arguments[0] == "-C":
+            yield posixpath.join(folder, posixpath.expanduser(arguments[1]))
+
+
 def _files_in(commands: Sequence[Words]) -> Iterator[str]:
     """Yield the arguments that look like paths, from the folder that `cd` has reached."""
     folder = ""

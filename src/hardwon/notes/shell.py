@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import dropwhile, pairwise
+from itertools import dropwhile, islice, pairwise
 
 Words = tuple[str, ...]
 
@@ -13,17 +13,20 @@ _HERE_DOCUMENT = re.compile(
     r"(?<!<)<<-? ?\\?['\"]?([A-Za-z_]\w*+)['\"]?([^\n]{0,500}+)\n.*?(?:^[ \t]*+\1\b|\Z)",
     re.S | re.M,
 )
+_BACKTICKS = r"`([^`]*+)`"
+# What is between double quotes. A substitution there may have quotes of its own.
+_DOUBLE = r"""(?:[^"\\$]++|\\.|\$\((?:[^()"\\]++|"[^"\\]*+"){0,20}+\)|\$)*+"""
 _TOKEN = re.compile(
     r"""\#[^\n]*|\d?>&[\d-]|(?:\d|&)?[<>]++|[;&|\n()]"""
-    r"""|(?:[^\s;&|()<>'"\\]++|\\.|'[^']*+'|"(?:[^"\\]++|\\.)*+")++""",
+    rf"""|(?:[^\s;&|()<>'"`\\]++|\\.|'[^']*+'|"{_DOUBLE}"|{_BACKTICKS})++""",
     re.S,
 )
-_QUOTING = re.compile(r"""'([^']*+)'|"((?:[^"\\]++|\\.)*+)"|\\(.)""", re.S)
-_SUBSTITUTION = re.compile(r"\\.|\$\(([^()]*+)\)", re.S)
+_QUOTING = re.compile(rf"""'([^']*+)'|"({_DOUBLE})"|\\(.)|{_BACKTICKS}""", re.S)
+_SUBSTITUTION = re.compile(rf"\\.|\$\(((?:[^()]++|\([^()]*+\))*+)\)|{_BACKTICKS}", re.S)
 _PYTHON = re.compile(r"python[\d.]*")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _KEYWORDS = frozenset({"do", "then", "else", "elif", "if", "while", "until", "!", "{"})
-_SHELLS = frozenset({"sh", "bash", "zsh", "dash"})
+_SHELLS = frozenset({"sh", "bash", "zsh", "dash", "ash", "ksh", "fish"})
 
 # Programs that run the rest of their line, each with those of its options that take a value.
 _WRAPPERS = {
@@ -49,18 +52,28 @@ _RUNNERS = {
     **dict.fromkeys(("npm exec", "pnpm exec", "pnpm dlx", "yarn dlx", "yarn exec", "bun x"), ""),
     **dict.fromkeys(("bundle exec", "mise exec", "mise x", "asdf exec"), ""),
 }
+# Programs that run a command in a container, and those of their options that take no value.
+_ENGINES = frozenset({"docker", "podman", "nerdctl", "docker-compose", "podman-compose"})
+_ENGINE_SWITCH = re.compile(
+    r"-[diqtPT]+|-\w.+|--.*=.*|--(?:rm|init|tty|interactive|detach|privileged|build"
+    r"|quiet.*|read-only|no-.*|service-ports|use-aliases|remove-orphans|publish-all)|--"
+)
+_SSH_SWITCH = re.compile(r"-[46AaCfGgKkMNnqsTtVvXxYy]+|-[bBcDeEFiIJlLmoOpPQRSwW].+|--")
 
 
 def simple_commands(line: str, depth: int = 0) -> Iterator[Words]:
-    """Yield the words of each command in a line, and in any script that it gives to `sh -c`.
+    """Yield the words of each command in a line, and in any script that it gives to a shell.
 
     Quotes come off. Variables, redirections, comments and here-documents are left out:
     `cd web && CI=1 npm test 2>&1 | tail` gives `("cd", "web"), ("npm", "test"), ("tail",)`.
     """
     for words in _split(line):
-        inner = unwrapped(words)[-1]
-        script = _script_of(inner) if depth < _MAX_DEPTH else None
-        yield from [words] if script is None else simple_commands(script, depth + 1)
+        forms = unwrapped(words)
+        script = _script_of(forms[-1]) if depth < _MAX_DEPTH else None
+        if script is None or any(form[0] == "ssh" or _in_container(form) for form in forms):
+            yield words
+        if script is not None:
+            yield from simple_commands(script, depth + 1)
 
 
 def unwrapped(words: Words, *, runners: bool = True) -> list[Words]:
@@ -79,6 +92,8 @@ def _wrapped(words: Words, runners: bool) -> Words:
     """Return the command that a wrapper runs, or nothing if this is no wrapper."""
     if runners and words[0] in _SHELLS and _script_of(words) is None:
         return tuple(dropwhile(lambda word: word.startswith("-"), words[1:]))
+    if runners and (inner := _in_container(words)):
+        return inner
     if runners and _PYTHON.fullmatch(words[0]):
         rest = tuple(dropwhile(lambda word: word.startswith("-") and word != "-m", words[1:]))
         return rest[1:] if rest[:1] == ("-m",) else ()
@@ -94,13 +109,40 @@ def _wrapped(words: Words, runners: bool) -> Words:
     return words[at:]
 
 
+def _in_container(words: Words) -> Words:
+    """Return the command of `docker exec`, `docker compose run`, `kubectl exec` and the like."""
+    if words[0] in ("kubectl", "oc") and "--" in words:
+        return words[words.index("--") + 1 :]
+    if words[0] not in _ENGINES:
+        return ()
+    rest = _after_options(words[1:], _ENGINE_SWITCH)
+    if rest[:1] in (("compose",), ("container",)):
+        rest = _after_options(rest[1:], _ENGINE_SWITCH)
+    if rest[:1] not in (("exec",), ("run",)):
+        return ()
+    return _after_options(rest[1:], _ENGINE_SWITCH)[1:]
+
+
+def _after_options(words: Words, switch: re.Pattern[str]) -> Words:
+    """Drop the leading options. One that `switch` does not match takes the next word too."""
+    at = 0
+    while at < len(words) and words[at].startswith("-"):
+        at += 1 if switch.fullmatch(words[at]) else 2
+    return words[at:]
+
+
 def _is_setting(word: str) -> bool:
     return bool(_ASSIGNMENT.match(word)) or word.rstrip("smhd").replace(".", "").isdecimal()
 
 
 def _script_of(words: Words) -> str | None:
-    if words[0] in _SHELLS:
-        for option, script in pairwise(words[1:5]):
+    if words[0] == "eval":
+        return " ".join(words[1:]) or None
+    if words[0] == "ssh":
+        after_host = _after_options(words[1:], _SSH_SWITCH)[1:]
+        return " ".join(_after_options(after_host, _SSH_SWITCH)) or None
+    if words[0] in _SHELLS or words[0] == "su":
+        for option, script in pairwise(words[1:6]):
             if option[:1] == "-" and option[1:].isalpha() and "c" in option:
                 return script
     return None
@@ -120,7 +162,7 @@ def _split(line: str) -> Iterator[Words]:
         elif token.lstrip("0123456789&")[:1] in ("<", ">"):
             redirected = ">&" not in token
         elif not is_target and token[0] != "#":
-            yield from _substituted(token) if "$(" in token else ()
+            yield from _substituted(token) if "$(" in token or "`" in token else ()
             if words or not (token in _KEYWORDS or _ASSIGNMENT.match(token)):
                 words.append(_QUOTING.sub(_unquoted, token))
     if words:
@@ -128,12 +170,15 @@ def _split(line: str) -> Iterator[Words]:
 
 
 def _substituted(token: str) -> Iterator[Words]:
-    """Yield the commands that run inside a word's double quotes, as in `out="$(make)"`."""
-    for _, quoted, _ in _QUOTING.findall(token):
-        for script in filter(None, _SUBSTITUTION.findall(quoted)[:_MAX_DEPTH]):
+    """Yield the commands that run in a word's backticks or double quotes: `out="$(make)"`."""
+    for _, quoted, _, bare in _QUOTING.findall(token):
+        inner = map("".join, _SUBSTITUTION.findall(quoted))
+        for script in islice(filter(None, [bare, *inner]), _MAX_DEPTH):
             yield from _split(script)
 
 
 def _unquoted(match: re.Match[str]) -> str:
-    single, double, escaped = match.groups()
+    single, double, escaped, backticks = match.groups()
+    if backticks:
+        return match[0]
     return re.sub(r'\\(["\\$`])', r"\1", double) if double else single or escaped or ""

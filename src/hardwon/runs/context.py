@@ -10,6 +10,7 @@ from hardwon.errors import StoreError
 from hardwon.files import StrPath
 from hardwon.guard.guard import Guard, SecretSource, Values
 from hardwon.runs.env_files import secrets_in_env_files
+from hardwon.store import off_switch
 from hardwon.store.config import allowed_marks
 from hardwon.store.repository import Repository
 from hardwon.store.view import View
@@ -38,6 +39,8 @@ class Context:
         """Whether the store was opened for that project, which is then what its runs work on."""
         self.environ: Mapping[str, str] = os.environ
         """The environment whose credentials the guard treats as secrets."""
+        self.heeds_off = True
+        """Whether `hardwon off` and `HARDWON_OFF` make its runs empty."""
         self.shared: dict[str, Path] = {}
         """The name and folder of each shared store that this store's runs also read."""
 
@@ -46,6 +49,11 @@ class Context:
         other = Context(repo, self.secrets, semantic=self.semantic, project=self.project)
         other.environ = self.environ
         return other
+
+    def is_off(self, project: str = "") -> bool:
+        """Return whether memory is switched off for a run in a folder, by default the project's."""
+        folder = Path(project or self.project or os.sep)
+        return self.heeds_off and off_switch.is_off(folder, env=self.environ)
 
     def pinned_view(self, sha: str) -> View:
         """Return the notes at a run's commit, or at `main` if `git gc` has deleted that commit."""

@@ -94,16 +94,21 @@ class Delivery(RunBase):
         error: str | None = None,
         *,
         agent: str = "",
+        folder: StrPath = "",
     ) -> str:
         """Return the notes that apply to a tool call, as text for the agent. Mostly that is "".
 
         Give the shell `command`, the `paths` that it reads or edits, and a failed call's output as
         `error`. At most three notes come, and each only once until `reset_reminders`.
-        A subagent has a context of its own, so name it as `agent`.
+        A subagent has a context of its own, so name it as `agent`. Give a command's working
+        `folder` if that may be another worktree, so that facts from there wait for its branch.
         """
         if not (command or paths or error):
             return ""
-        call = reminders.describe_call(self._worktree, command, paths, error)
+        files = reminders.files_of(paths)
+        call = reminders.describe_call(self._worktree, command, files, error)
+        folders = reminders.folders_of(command, files, str(folder))
+        self._record_visits(folders, is_command=bool(command))
         layers = self._router.each_visible(self._reading_guard())
         ranked = (
             _Found(note, layers[at][0], layers[at][1].view.sha)

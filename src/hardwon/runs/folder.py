@@ -101,6 +101,8 @@ class Journal(NamedTuple):
     """Where each note was made, by its number."""
     facts: dict[str, list[str]]
     """By agent, the ids of the waiting notes that it was last told hold, if not the section's."""
+    visited: list[str]
+    """The worktrees that its calls have been in since one left the first, the latest first."""
 
 
 class RunFolder:
@@ -160,7 +162,7 @@ class RunFolder:
             ) from None
 
     def _parse_journal(self, data: bytes) -> Journal:
-        journal = Journal([], [], set(), [], [], [], [], [], [], {}, {})
+        journal = Journal([], [], set(), [], [], [], [], [], [], {}, {}, [])
         for kind, value in self._entries(data):
             match kind:
                 case "candidate":
@@ -177,6 +179,8 @@ class RunFolder:
                     getattr(journal, kind).extend(value)
                 case "branch":
                     journal.branches[value[0]] = Origin(*value[1:])
+                case "visited":
+                    journal.visited[:] = dict.fromkeys([*value, *journal.visited])
                 case "facts":
                     journal.facts[value[0]] = value[1:]
                 case "mark":
@@ -196,9 +200,9 @@ class RunFolder:
         self.append("candidate", {key: each for key, each in fields if each or key not in LABELS})
 
     def inherit_delivery(self, earlier: Journal) -> None:
-        """Take over what an earlier turn's agent was reminded of and stopped by."""
+        """Take over what an earlier turn's agent was reminded of, stopped by and visited."""
         own = self.read_journal()
-        for kind in ("reminded", "stopped"):
+        for kind in ("reminded", "stopped", "visited"):
             if (keys := getattr(earlier, kind)) and not getattr(own, kind):
                 self.append(kind, keys, durable=False)
         for agent in earlier.facts.keys() - own.facts.keys():

@@ -7,7 +7,7 @@ from heapq import merge
 
 from hardwon.errors import Invalid
 from hardwon.files import StrPath
-from hardwon.notes.matching import Call
+from hardwon.notes.matching import Call, folders_entered
 from hardwon.notes.note import Note
 from hardwon.runs.visible_notes import VisibleNotes
 from hardwon.store import queries
@@ -16,6 +16,7 @@ from hardwon.store.trigger_index import Match, matching
 # A name that more notes than this mention is the project's daily fare, and singles none out.
 _MAX_MENTIONS = 3
 _BATCH = 16
+_MAX_FOLDERS = 16
 # An error has happened, and a command is about to. A file only sets the scene.
 _URGENCY = {"errors": 0, "commands": 1, "paths": 2}
 
@@ -28,8 +29,19 @@ def describe_call(
     """Return a call to match triggers against. Relative paths start from `project`."""
     if not isinstance(command, str | None) or not isinstance(error, str | None):
         raise Invalid("Give the command and the error as strings.")
-    files = [paths] if isinstance(paths, str | os.PathLike) else paths or ()
-    return Call(command or "", map(str, files), error or "", partial(_names, project))
+    return Call(command or "", files_of(paths), error or "", partial(_names, project))
+
+
+def files_of(paths: StrPath | Iterable[StrPath]) -> list[str]:
+    return list(map(str, [paths] if isinstance(paths, str | os.PathLike) else paths or ()))
+
+
+def folders_of(command: str | None, files: Iterable[str], start: str) -> list[str]:
+    """Return the folders that a call was in, in order, if it began in `start`."""
+    found = ["", *map(os.path.dirname, files), *folders_entered(command or "")]
+    return [os.path.join(start, each) for each in dict.fromkeys(found) if start or each][
+        :_MAX_FOLDERS
+    ]
 
 
 def applying(layers: Sequence[VisibleNotes], call: Call) -> Iterator[tuple[int, Note]]:

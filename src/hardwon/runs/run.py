@@ -1,5 +1,6 @@
 """One run of an agent, from its seed to its proposal. The methods that read are in `delivery`."""
 
+import os
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
@@ -298,17 +299,28 @@ class Run(Delivery):
             if refusals := guard.check_candidates([*journal.candidates, candidate]):
                 raise Refused(refusals)
             if candidate.kind in NOTE_KINDS and IN_PROJECT in journal.marks:
-                self._record_origin(number, candidate.text, guard)
+                self._record_origin(number, candidate.text, guard, journal.visited)
             self._folder.append_candidate(candidate)
         return number
 
-    def _record_origin(self, number: int, text: str, guard: Guard) -> None:
-        """Record where a note is made, since the agent may leave or delete that before the end."""
+    def _record_origin(self, number: int, text: str, guard: Guard, visited: Sequence[str]) -> None:
+        """Record where a note is made, since the agent may leave or delete that before the end.
+
+        An agent that is in its first folder may have worked in others, a command at a time. Of
+        those, the latest that has unmerged work counts.
+        """
         from hardwon.git.working_copy import WorkingCopy
 
-        if copy := WorkingCopy.around(self._worktree):
-            origin = branch_work.origin_of(self.repo, copy, self._worktree, text, guard)
-            self._folder.append("branch", [number, *origin], durable=False)
+        own, origins = self._worktree, {}
+        earlier = filter(os.path.isdir, visited) if own == self._pin.project else ()
+        for tree in dict.fromkeys([*earlier, own]):
+            if copy := WorkingCopy.around(tree):
+                origins[tree] = branch_work.origin_of(self.repo, copy, tree, text, guard)
+                if origins[tree].work:
+                    own = tree
+                    break
+        if own in origins:
+            self._folder.append("branch", [number, *origins[own]], durable=False)
 
     def _resolve(self, candidate: Candidate) -> str | None:
         """Return the id to store: a workflow's name, or the id of a note that the run can see."""

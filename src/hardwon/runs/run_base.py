@@ -1,5 +1,6 @@
 """What every part of a run needs: its pin, its folder, its worktree and its guards."""
 
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -22,6 +23,9 @@ from hardwon.store.repository import Repository
 
 class RunBase:
     """The state of a `Run`."""
+
+    is_off = False
+    """Whether it began while memory was switched off, and so reads and keeps nothing."""
 
     def __init__(
         self,
@@ -108,9 +112,25 @@ class RunBase:
             self._elsewhere[top] = type(self)(*parts, top)
         return self._elsewhere[top]
 
+    def _record_visits(self, folders: Iterable[str], *, is_command: bool) -> None:
+        """Record the other worktrees that a call went to, of which it may then note a fact."""
+        project = self._pin.project
+        tops = [_other_worktree(project, os.path.join(self._worktree, each)) for each in folders]
+        others = list(
+            dict.fromkeys(top for top in tops[::-1] if top not in (project, self._worktree))
+        )
+        if not (others or (is_command and self._worktree == project)):
+            return
+        known = self._folder.read_journal().visited
+        latest = others or ([project] if known else [])
+        if known[: len(latest)] != latest and not self.closed:
+            with self._folder.lock():
+                self._folder.append("visited", latest, durable=False)
+
     def _guard(self, journal: Journal, *, quick: bool = False) -> Guard:
         marks, project = [*self._pin.case_marks, *journal.case_marks], self._pin.project
-        trees = {self._worktree, *(each.worktree for each in journal.branches.values())}
+        noted_in = (each.worktree for each in journal.branches.values())
+        trees = {self._worktree, *journal.visited, *noted_in}
         return self._context.guard(
             self._secrets, self._case_values, marks, project=project, worktrees=trees, quick=quick
         )

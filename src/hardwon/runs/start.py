@@ -35,11 +35,13 @@ from hardwon.store.view import LIVE, View, text_digest
 
 # Most hooks and quick commands need none of these, so each loads on first use.
 if TYPE_CHECKING:
-    from hardwon.runs import notes_copy
+    from hardwon.runs import notes_copy, off_run, stale_check
     from hardwon.store import follow
     from hardwon.workflows import trial_files
 else:
     notes_copy = LazyModule("hardwon.runs.notes_copy")
+    off_run = LazyModule("hardwon.runs.off_run")
+    stale_check = LazyModule("hardwon.runs.stale_check")
     follow = LazyModule("hardwon.store.follow")
     trial_files = LazyModule("hardwon.workflows.trial_files")
 
@@ -73,18 +75,26 @@ class StartOptions(NamedTuple):
 def start_run(context: Context, id: str, options: StartOptions) -> Run:
     """Pin a run to a commit and make its section, or resume the run if the id has a pin."""
     repo, task = context.repo, options.task
+    project = os.path.abspath(options.project or options.into or context.project or os.sep)
+    if context.is_off(project):
+        return off_run.OffRun(context, check_run_id(id))
+    in_project = bool(options.project or options.into or context.in_project)
     refuse_links_in_git(repo.root)
     folder = run_folder(repo, check_run_id(id), options.folder)
     secrets = reusable(options.secrets)
     values = listed(options.case_values)
     values += case_values_in(task) if task else []
     values += identifiers_of(options.input) if options.input is not None else []
-    project = os.path.abspath(options.project or options.into or context.project or os.sep)
     # A task may hand the agent a password.
     marks = Guard().marks_for_credentials(task) if task else []
     guard = context.guard(secrets, values, marks, project=project, quick=True)
-    if options.fetch and repo.remote and folder.read_pin() is None:
-        follow.refresh(repo)
+    if options.fetch and folder.read_pin() is None:
+        if repo.remote:
+            follow.refresh(repo)
+        if in_project and os.path.isdir(project):
+            stale_check.check_stale(repo, guard, project)
+            for layer in options.layers.values():
+                stale_check.check_stale(layer.repo, guard, None)
     _record_for_purge(context, options, folder.path if options.folder else None)
     folder.create()
     with folder.lock():
@@ -97,7 +107,7 @@ def start_run(context: Context, id: str, options: StartOptions) -> Run:
             )
         # The pin is written last, so that a start that fails leaves none.
         if earlier is None:
-            if options.project or options.into or context.in_project:
+            if in_project:
                 folder.append("mark", IN_PROJECT, durable=False)
             write_first_pin(repo, folder, pin)
     run = Run(context, folder, pin, secrets, values)
@@ -118,9 +128,16 @@ def resume_run(
     pin = _pin_of(folder, id)
     if pin is None and (seed := _curated_seed(context, id)):
         pin = Pin(id, seed, "")
+    if pin is None and context.is_off():
+        return off_run.OffRun(context, id)
     if pin is None:
         raise Missing(f"No run has the id {id}. Start it with 'hardwon seed --run {id}'.")
     return Run(context, folder, pin, reusable(secrets), case_values)
+
+
+def is_known(context: Context, id: str) -> bool:
+    """Return whether a run has been proposed here, or curated."""
+    return bool(context.repo.refs.read(RUNS + check_run_id(id)) or _curated_seed(context, id))
 
 
 def propose_abandoned(context: Context) -> dict[str, list[str]]:

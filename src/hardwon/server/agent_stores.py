@@ -132,6 +132,7 @@ class AgentStores:
                     _make_bare(Path(remote))
                 store = Store.init(path, remote=remote, proposals=remote, secrets=self._secrets)
             mark_served(store.repo)
+            store.context.heeds_off = False  # An agent's own setting says whether it learns.
             return store
 
     def _remote(self, agent_id: str) -> str | None:

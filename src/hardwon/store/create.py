@@ -14,6 +14,7 @@ from hardwon.git.refs import MAIN
 from hardwon.notes.layout import CONFIG, INDEX
 from hardwon.store.cache import require_sqlite
 from hardwon.store.config import TEMPLATE
+from hardwon.store.outdated import needs_history
 from hardwon.store.remote import ORIGIN_MAIN, Leases, checked_url, require_store, require_store_at
 from hardwon.store.repository import Repository
 from hardwon.store.writer import Move
@@ -119,10 +120,20 @@ def _forget_origin(repo: Repository) -> None:
         write_file(repo.unconfirmed, b"")
 
 
+def _lacks_needed_history(repo: Repository) -> bool:
+    """Return whether a worker's first fetch is too little to tell which summaries are outdated."""
+    repo.reload()
+    sha = repo.refs.read(ORIGIN_MAIN)
+    is_shallow = (repo.root / ".git" / "shallow").exists()
+    return bool(sha and is_shallow and needs_history(repo.objects.files(sha)))
+
+
 def _start_main(repo: Repository, *, shallow: bool) -> None:
     if remote := repo.remote:
         try:
             remote.fetch_main(shallow=shallow)
+            if shallow and _lacks_needed_history(repo):
+                remote.fetch_history()
         except Unreachable as error:
             if shallow:
                 raise

@@ -5,7 +5,7 @@ may not, so the cache records which of them were written for an earlier text.
 """
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -50,6 +50,27 @@ def record_edits(
             kept.setdefault(path, []).append(line)
     changed = [edit.new for edit in edits if _record(db, edit, kept.get(edit.new.path, ()))]
     return [(note.path, text_digest(note.text)) for note in changed]
+
+
+def needs_history(files: Mapping[str, bytes]) -> bool:
+    """Return whether a commit has a summary that only its history can show to be up to date.
+
+    That is any which is not what hardwon would make of the note's text now.
+    """
+    generated = {}
+    for path in filter(is_note_path, files):
+        with suppress(FormatError):
+            note = parse_note(path, files[path])
+            if note.description not in ("", describe(note.text)):
+                return True
+            if note.name not in ("", note.slug, with_name(note).name):
+                return True
+            generated[path] = index_line(note)
+    with suppress(FormatError):
+        for line in parse_index(files.get(INDEX, b"")):
+            if any(generated.get(path, line.text) != line.text for path in line.links):
+                return True
+    return False
 
 
 def corrected(db: Connection, note: Note) -> Note:

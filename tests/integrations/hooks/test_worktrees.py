@@ -20,6 +20,7 @@ from tests.curation.test_branch_facts import (
 )
 from tests.integrations.hooks.test_hooks import Desk
 from tests.support import transcripts
+from tests.support.harness import SHELL_ARGS
 from tests.support.installed import Person, await_work
 from tests.support.judging import approving, judged_by
 from tests.support.reflecting import FIXED, Writer
@@ -94,6 +95,41 @@ def test_a_fact_noted_in_another_worktree_waits_for_its_branch(desk, tree):
     call(desk, tree, "learn", type="fact", text=FACT)
     desk.hook("Stop")
     assert [(note.status, note.branch) for note in desk.store.notes(None)] == [("pending", "ports")]
+
+
+@pytest.mark.parametrize(
+    ("commands", "branch"),
+    [
+        (["cd ../tree && make"], "ports"),
+        (["(cd .. && cd tree; make)", "git status"], "ports"),
+        (["git -C ../tree commit"], "ports"),
+        (["echo cd ../tree", "cd ../missing"], ""),
+    ],
+)
+def test_a_fact_waits_for_the_worktree_that_a_command_went_to(
+    desk, project, tree, commands, branch
+):
+    desk.hook("SessionStart")
+    for command in commands:
+        desk.hook("PostToolUse", tool_name="Bash", tool_input={"command": command})
+    call(desk, project, "learn", type="lesson", text="Run the linter before a commit.")
+    desk.hook("Stop")
+    call(desk, project, "learn", type="fact", text=FACT)
+    desk.hook("Stop")
+    assert [note.branch for note in desk.store.notes(None) if note.text == FACT] == [branch]
+
+
+@pytest.mark.parametrize(("last", "branch"), [("make", "own"), ("cd ../tree; make", "ports")])
+def test_of_two_worktrees_with_work_the_later_one_counts(store, project, tree, last, branch):
+    git(project, "switch", "-qc", "own")
+    move_port(project, 7000)
+    run = store.start_run("r", project=project)
+    run.remind(paths=tree / "server.toml")
+    run.remind(last)
+    run.learn("fact", FACT)
+    run.propose()
+    Store.locate(store.path, cwd=project).curate(approving)
+    assert [note.branch for note in store.notes(None)] == [branch]
 
 
 @pytest.mark.parametrize("then", ["stashed", "removed", "detached", "begun on main"])
@@ -218,17 +254,18 @@ def test_a_deleted_worktree_keeps_no_lesson_back(store, project):
     assert reflected(store, project, path, "lesson") == [("active", "")]
 
 
+@pytest.mark.parametrize("harness", ["claude", "codex", "pi"])
 @pytest.mark.parametrize("is_watched", [True, False])
-def test_a_missing_folder_outside_the_project_is_its_own_only_if_a_hook_saw_it(
-    store, project, tmp_path, is_watched
+def test_a_deleted_worktree_outside_the_project_keeps_a_fact_back(
+    store, project, tmp_path, is_watched, harness
 ):
-    path = talk_in_deleted_worktree(project, tmp_path / "tree")
+    path = talk_in_deleted_worktree(project, tmp_path / "tree", harness=harness)
     first = next(Transcript(path).events())
     origins = {first.context.conversation: "an account"} if is_watched else {}
     located, writer = Store.locate(store.path, cwd=project), Writer({"text": FACT, "kind": "fact"})
     plan = plan_reflection(located.context, [path], origins)
     located.reflect(plan, judge=approving, writer=writer)
-    assert statuses(store) == {FACT: "pending" if is_watched else "active"}
+    assert statuses(store) == {FACT: "pending"}
 
 
 @pytest.mark.parametrize("harness", ["claude", "codex", "pi"])
@@ -307,3 +344,25 @@ def test_claude_notes_a_fact_in_a_worktree_of_its_own(home, project, how, who):
         if how == "installed":
             assert FACT not in person.talk("claude", steps("Done.")).text
             assert FACT in person.talk("claude", steps(Shell(f"cd {own}"), "Done.")).text
+
+
+@pytest.mark.parametrize(("name", "how"), [("pi", "run")])
+def test_a_harness_that_stays_in_its_folder_notes_a_fact_of_another_worktree(
+    home, project, tree, name, how
+):
+    def judge(question, state):
+        return 0.99 if question == "needs_branch" else approving(question, state)
+
+    code = f'text(await tools.exec_command({{cmd: "cat server.toml", workdir: "{tree}"}}))'
+    look = Call("exec", code) if name == "codex" else Shell(f"cd {tree} && cat server.toml")
+    script = steps(look, Call("learn", {"type": "fact", "text": FACT}), "Done.")
+    with ScriptedModel() as model:
+        person = Person(home, project, model)
+        if how == "installed":
+            person.install(name)
+            person.talk(name, script, judge=judge)
+        else:
+            model.script = judged_by(judge, script)
+            person.hardwon("run", "--harness", name, "Look.", "--", *SHELL_ARGS[name])
+    [note] = Store.locate(cwd=project).notes(None)
+    assert (note.status, note.branch) == ("pending", "ports")

@@ -71,8 +71,7 @@ class OpenConversation:
     def run(self) -> Run | None:
         """The open run, in the worktree that the event's agent is in."""
         run = self.lifecycle.run
-        folder = self.request.event.get("cwd")
-        return run and run.working_in(self.request.cwd / folder if folder else "")
+        return run and run.working_in(self.request.agent_folder())
 
     @cached_property
     def facts(self) -> Json:

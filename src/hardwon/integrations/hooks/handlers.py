@@ -65,9 +65,9 @@ def handle(
     known = slot.read()
     # The agent may have changed folder since, and its conversation stays with its project.
     begins = name == "SessionStart" and event.get("source") != "compact"
-    cwd = (request.cwd / (known.cwd if known and not begins else event.get("cwd") or "")).resolve()
-    folders = {cwd, (request.cwd / (event.get("cwd") or "")).resolve()}
-    if any(is_off(folder, request.data, request.env) for folder in folders):
+    here = Path(request.agent_folder() or request.cwd).resolve()
+    cwd = (request.cwd / known.cwd).resolve() if known and not begins else here
+    if any(is_off(folder, request.data, request.env) for folder in {cwd, here}):
         transcript = str(event.get("transcript_path") or "")
         mark_conversation(request.data, event["session_id"], cwd, transcript)
         if known:
@@ -348,7 +348,7 @@ def _new_folders(hook: Hook) -> list[Path]:
 
     event, top = hook.request.event, Path(hook.state.cwd)
     given = event.get("tool_input") or event.get("prompt")
-    here = hook.request.cwd / (event.get("cwd") or top)
+    here = Path(hook.request.agent_folder() or top)
     found = folders_with_rules(top, here, given) if given else []
     return [folder for folder in found if str(folder) not in hook.state.folders]
 

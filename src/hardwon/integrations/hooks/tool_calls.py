@@ -125,5 +125,5 @@ class ToolCalls:
 
     def _load_tools(self, store: str, run: str, folder: str) -> Mapping[str, Tool]:
         resumed = self._store(Path(store)).resume_run(run)
-        resumed = resumed.working_in(self._request.cwd / folder if folder else "")
+        resumed = resumed.working_in(self._request.agent_folder(folder))
         return {tool.name: tool for tool in agent_tools(resumed)}

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hardwon.api import Store
-from hardwon.evidence.stale import Stale
-from hardwon.guard.display import counted
 from hardwon.integrations.hook_state import read_json, write_json
+from hardwon.runs.stale_check import describe_stale
 from hardwon.store.locate import find_project
 
 # A count reads every transcript, so the next waits this many times as long as it took,
@@ -24,7 +23,7 @@ def check_notes(stores: Sequence[Store], cwd: Path, *, counts_mistakes: bool) ->
         _count_mistakes(stores, cwd)
     top, _ = find_project(cwd)
     found = [(each, each.mark_stale(top if each is stores[0] else None)) for each in stores]
-    return [_describe(store, stale) for store, stale in found if stale]
+    return [describe_stale(stale, store.role.flag) for store, stale in found if stale]
 
 
 def _count_mistakes(stores: Sequence[Store], cwd: Path) -> None:
@@ -35,11 +34,3 @@ def _count_mistakes(stores: Sequence[Store], cwd: Path) -> None:
         stores[0].working_in(cwd).mistakes(personal=personal)
         rest = min(_REST * (time.process_time() - started - _FREE_SECONDS), _MAX_REST)
         write_json(file, {"at": time.time() + rest})
-
-
-def _describe(store: Store, stale: Sequence[Stale]) -> str:
-    more = f" So may {counted(len(stale) - 1, 'other note')}." if stale[1:] else ""
-    return (
-        f"The note {stale[0].note.slug} may need a change: {stale[0].why}.{more} "
-        f"See 'hardwon review{store.role.flag}'."
-    )
