@@ -9,7 +9,7 @@ import hardwon
 from benchmarks.effects import hurts
 from hardwon.evidence.effects import Tally
 from hardwon.evidence.experiment import with_verdict
-from tests.support.histories import history, note_file, ran, without_cache
+from tests.support.histories import days_later, history, note_file, ran, without_cache
 from tests.support.stores import SECRET, assert_sound, cli, commit, git, use
 
 CONFIG = ".hardwon/config.toml"
@@ -186,7 +186,8 @@ def test_a_share_that_is_none_is_no_experiment(store, share):
     assert store.evidence("bad").effect is None
 
 
-def test_a_note_that_helps_is_said_to(store):
+def test_a_note_that_helps_is_said_to(store, monkeypatch):
+    days_later(monkeypatch, 30)
     history(store, [trial(f"t{n}", n % 2, ("failure", "success")[n % 2]) for n in range(120)])
     assert (
         json.loads(cli("show", "bad", "--json", store=store).output)["effect"]["verdict"] == "helps"

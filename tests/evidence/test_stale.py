@@ -5,7 +5,7 @@ import json
 import pytest
 
 from hardwon.evidence.stale import MANY_RUNS, missing_files
-from tests.support.histories import history, note_file, ran, without_cache
+from tests.support.histories import days_later, history, note_file, ran, without_cache
 from tests.support.stores import cli, commit, git
 
 
@@ -98,17 +98,41 @@ def test_review_lists_a_stale_note_until_it_is_kept_and_never_removes_it(
     assert without_cache(store).stale(project).total == 0
     (project / "src/app/main.py").unlink()
     assert store.stale(project).items[0].files == ["src/app/main.py"]
+    git(project, "rm", "-q", "src/app/main.py")
+    assert missing_files({"note": "See main.py."}, project) == {"note": ["main.py"]}
 
 
-def test_a_note_is_unused_once_many_runs_had_it_and_none_used_it(store):
+@pytest.mark.parametrize(
+    ("runs", "days", "is_stale"),
+    [
+        (500, 1, False),
+        (50, 29, False),
+        (50, 30, True),
+        (5, 179, False),
+        (5, 180, True),
+        (4, 900, False),
+    ],
+)
+def test_a_note_is_old_only_by_runs_and_days_together(store, monkeypatch, runs, days, is_stale):
+    given = [store.add("Tabs are four wide.", slug="tabs").id]
+    history(store, [ran(f"r{n}", given=given) for n in range(runs)])
+    days_later(monkeypatch, days)
+    assert bool(store.mark_stale()) == bool(store.caveat("tabs")) == is_stale
+    store.edit("tabs", "Tabs are two wide.")
+    assert store.stale().total == 0
+
+
+def test_a_note_is_unused_once_many_runs_had_it_and_none_used_it(store, monkeypatch):
     commit(store, {f"{slug}.md": note_file(slug) for slug in ("idle", "used", "rare", "out")})
     given = ["L-idle", "L-used", "L-out"]
     history(store, [ran(f"r{n}", given=given) for n in range(MANY_RUNS - 1)])
     store.retire("out")
+    days_later(monkeypatch, 40)
     assert store.stale().total == 0
     history(store, [ran("last", "success", ["L-used"], given=[*given, "L-rare"], holdback=["0.2"])])
     [stale] = store.stale().items
-    assert (stale.note.slug, stale.why) == ("idle", "50 runs were given it, and none used it")
+    assert stale.note.slug == "idle"
+    assert stale.why == "50 runs were given it, and none used it in 40 days"
     assert store.attention().stale == 1
     store.keep("idle")
     assert store.stale().total == 0
@@ -118,7 +142,7 @@ def test_a_note_is_unused_once_many_runs_had_it_and_none_used_it(store):
 def test_a_person_goes_through_stale_notes_by_key(store, project, monkeypatch):
     for slug in "abc":
         store.add(f"Step {slug} is in setup.py.", slug=slug)
-    monkeypatch.setattr("hardwon.cli.curate._can_ask", lambda: True)
+    monkeypatch.setattr("hardwon.cli.curate.can_ask", lambda: True)
     cli("review", "--project", project, store=store, input="k\nr\ns\n")
     assert [note.status for note in store.notes(None)] == ["active", "retired", "active"]
     assert [each.note.slug for each in store.stale(project).items] == ["c"]

@@ -5,6 +5,7 @@ from contextlib import suppress
 import pytest
 
 from tests.server.test_seeding import commit
+from tests.support.histories import days_later
 from tests.support.server import until
 
 TAGS = "Tags are lower case."
@@ -60,7 +61,7 @@ def test_stats_evidence_and_blame_follow_a_note_through_its_runs(api, agent):
     assert [note["slug"] for note in past["record"]["taught"]] == [child["slug"]]
 
 
-def test_a_note_that_many_runs_left_unused_is_stale(api, agent):
+def test_a_note_that_many_runs_left_unused_is_stale(api, agent, monkeypatch):
     stale = f"/agents/{agent}/learning/stale"
     assert api.read(stale)["stale"] == []
     api.ok("POST", f"/agents/{agent}/learning/notes", {"text": TAGS, "slug": "tags"})
@@ -71,6 +72,7 @@ def test_a_note_that_many_runs_left_unused_is_stale(api, agent):
         run.learn("used", id="exports")
         run.propose()
     store.curate()
+    days_later(monkeypatch, 30)
     assert [each["note"]["slug"] for each in api.read(stale)["stale"]] == ["tags"]
 
 

@@ -2,6 +2,8 @@
 
 import os
 import subprocess
+import time
+from types import SimpleNamespace
 
 from hardwon.store.trailers import Event, Record, render_message
 
@@ -25,6 +27,13 @@ def history(store, records, at=None):
         env=os.environ | ({"GIT_COMMITTER_DATE": at} if at else {}),
         check=True,
     )
+
+
+def days_later(monkeypatch, days):
+    """Have commits, and the check for stale notes, take place that many days from now."""
+    later = SimpleNamespace(time=lambda: time.time() + days * 86_400)
+    monkeypatch.setattr("hardwon.evidence.stale.time", later)
+    monkeypatch.setattr("hardwon.git.objects.now", later.time)
 
 
 def without_cache(store):

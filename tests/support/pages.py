@@ -3,7 +3,9 @@
 import random
 import re
 import threading
+import time
 from contextlib import contextmanager
+from unittest import mock
 
 from playwright.sync_api import expect
 
@@ -121,7 +123,8 @@ def lived_in(store, runs=80, before_run=lambda share_done: None):
     first = store.start_run("first-close")
     for text in LESSONS[:4]:
         first.learn("lesson", text, evidence=["The March total was off until this was done."])
-    cents, *others = [item.id for item in finish(store, first, outcome="failure").accepted]
+    with mock.patch("hardwon.git.objects.now", return_value=time.time() - 40 * 86_400):
+        cents, *others = [item.id for item in finish(store, first, outcome="failure").accepted]
     later = dict(zip((runs // 4, runs // 2), LESSONS[4:], strict=True))
     for n in range(runs):
         before_run(n / runs)

@@ -251,7 +251,7 @@ def review(
         return print_json(waiting + [_as_entry(each) for each in stale])
     if not held and not stale:
         say("No note was rejected." if rejected else "Nothing waits for review.")
-    _review_all(store, held, stale, folder, ask=not (only_list or rejected) and _can_ask())
+    _review_all(store, held, stale, folder, ask=not (only_list or rejected) and can_ask())
 
 
 def _drawn_from(store: Store, entry: Held) -> dict[str, object]:
@@ -304,8 +304,8 @@ def _review_stale(
         say(f"  {each.note.slug}: {each.why} ({each.reason}).", fg="yellow")
         if not ask:
             continue
-        say(_quoted(each.note.text or each.note.description))
-        if (key := _choose(["keep", "retire", "skip", "quit"])) == "q":
+        say(quoted(each.note.text or each.note.description))
+        if (key := choose(["keep", "retire", "skip", "quit"])) == "q":
             return
         if key != "s":
             _keep_or_retire(store, [each.note.path], key == "k", project, as_json=False)
@@ -332,17 +332,17 @@ def _print_decided(verb: str, done: Sequence[Note | Held], as_json: bool) -> Non
         say(f"{verb} {note.slug}." + (f" It waits for {note.branch}." if waits else ""))
 
 
-def _choose(actions: Sequence[str]) -> str:
+def choose(actions: Sequence[str]) -> str:
     prompt = "  " + ", ".join(f"[{action[0]}]{action[1:]}" for action in actions)
     keys = click.Choice([action[0] for action in actions], case_sensitive=False)
     return str(click.prompt(prompt, type=keys, show_choices=False))
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     return textwrap.indent(text, "  │ ", lambda _: True)
 
 
-def _can_ask() -> bool:
+def can_ask() -> bool:
     return sys.stdin.isatty() and sys.stdout.isatty()
 
 
@@ -386,7 +386,7 @@ def _review_held(store: Store, held: Sequence[Held], *, ask: bool) -> bool:
 
 
 def _show_held(store: Store, entry: Held) -> list[Note]:
-    say(_quoted(entry.text))
+    say(quoted(entry.text))
     for line in entry.triggers.lines():
         say(f"  Applies to {line}")
     if entry.branch:
@@ -407,7 +407,7 @@ def _show_held(store: Store, entry: Held) -> list[Note]:
         if cited.rule and entry.reason == "rule_fails":
             say(f"  {cited.rule}", fg="yellow")
         for episode in cited.episodes:
-            say(f"  From this {episode.kind}:\n{_quoted(episode.text)}", dim=True)
+            say(f"  From this {episode.kind}:\n{quoted(episode.text)}", dim=True)
     if entry.reason == "hurts":
         with suppress(Missing):
             for name, value in evidence_facts(store.evidence(entry.id))[-3:]:
@@ -418,7 +418,7 @@ def _show_held(store: Store, entry: Held) -> list[Note]:
             clashes.append(note := store.note(id))
             say(f"  Compare {note.slug} ({note.status}):")
             ellipsis = " […]" if len(note.text) > _CLASH_CHARACTERS else ""
-            say(_quoted(note.text[:_CLASH_CHARACTERS] + ellipsis), fg="cyan")
+            say(quoted(note.text[:_CLASH_CHARACTERS] + ellipsis), fg="cyan")
     return clashes
 
 
@@ -432,10 +432,10 @@ def _ask(store: Store, id: str) -> bool:
             seen[id] = store.note(id).text
         accepts = ["accept", "overwrite the other"] if others else ["accept"]
         if text is not None:
-            say(f"  Your words:\n{_quoted(text)}")
-        while (key := _choose([*accepts, "edit", "reject", "skip", "quit"])) == "e":
+            say(f"  Your words:\n{quoted(text)}")
+        while (key := choose([*accepts, "edit", "reject", "skip", "quit"])) == "e":
             text = (click.edit(text or entry.text, extension=".md") or text or entry.text).strip()
-            say(_quoted(text))
+            say(quoted(text))
         try:
             if key == "r":
                 _print_decided("Rejected", store.reject(id), as_json=False)

@@ -229,6 +229,14 @@ class Draft:
         self.log("restored", note.id)
         return restored
 
+    def revert(self, note: Note, before: Mapping[str, bytes]) -> Note:
+        """Give a note the very bytes and index lines that it had in an earlier commit."""
+        self.write({note.path: before[note.path]})
+        self.unlist(note.path)
+        self._set_index(restore_lines(self._index(), before.get(INDEX, b""), note.path))
+        self.log("edited", note.id, "undone")
+        return self._set_fields(note)
+
     def suspend(self, note: Note, reason: str, clashes: Sequence[str] = ()) -> None:
         """Take a note out of use until a person has looked at it."""
         self.take_out(note, "suspended", reason)

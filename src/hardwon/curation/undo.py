@@ -6,6 +6,7 @@ from hardwon.curation.draft import Draft
 from hardwon.curation.held import active_successors
 from hardwon.curation.repeated_triggers import take_back
 from hardwon.curation.review import reject_entry
+from hardwon.curation.tidy.undo import RUN_PREFIX, undo_tidy, unmerge
 from hardwon.errors import Missing
 from hardwon.evidence.experiment import exempt, shown_to_hurt
 from hardwon.evidence.history import descendants
@@ -34,9 +35,14 @@ def undo_run(draft: Draft, run: str, *, spread: bool) -> Undone:
     """Undo a run. Its notes are retired, not deleted, so that they cannot return reworded."""
     undone = Undone(run)
     if (curated := draft.view.ledger.run(run)) is None:
-        _drop_pending(draft, run)
+        if run.startswith(RUN_PREFIX) and draft.view.ledger.events_of_run(run):
+            undone.restored += undo_tidy(draft, run)
+        else:
+            _drop_pending(draft, run)
         return undone
-    own = [note for id in _subjects(draft.view, run, "accepted") if (note := draft.note(id))]
+    taught = _subjects(draft.view, run, "accepted")
+    _unmerge_all(draft, taught, undone)
+    own = [note for id in taught if (note := draft.note(id))]
     for note in own:
         if note.status != "retired":
             draft.take_out(note, "retired", "undone")
@@ -80,6 +86,15 @@ def report_outcome(draft: Draft, run: str, outcome: str) -> list[Note]:
 
 def _subjects(view: View, run: str, verb: str) -> list[str]:
     return list(dict.fromkeys(e.subject for e in view.ledger.events_of_run(run) if e.verb == verb))
+
+
+def _unmerge_all(draft: Draft, taught: list[str], undone: Undone) -> None:
+    """Keep a run's words from living on in the notes that `tidy` merged them into."""
+    for id in taught:
+        restored, unclean = unmerge(draft, id)
+        undone.restored += [note.slug for note in restored if note.id not in taught]
+        for note in (note for note in unclean if note.id not in taught):
+            undone.suspended.append(_send_to_review(draft, note, "descendant").slug)
 
 
 def _restore_replaced(draft: Draft, note: Note, undone: Undone) -> None:

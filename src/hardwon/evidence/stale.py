@@ -6,6 +6,7 @@ project's: git has seen the file deleted, or it would lie in a folder that is st
 
 import os
 import re
+import time
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -29,6 +30,13 @@ from hardwon.store.stale_marks import mark_of, replace_marks
 from hardwon.store.view import View
 
 MANY_RUNS = 50
+DAY = 86_400
+# A note is old and unused after either number of runs and days. Runs alone would age a busy
+# store's notes in a day, and never those of a quiet one.
+_UNUSED_AFTER = ((MANY_RUNS, 30 * DAY), (5, 180 * DAY))
+
+PAIR_KEPT = "pair-"
+"""In a `kept` event, this and their key say only that two notes are fine side by side."""
 
 _Key = TypeVar("_Key")
 
@@ -66,6 +74,8 @@ class Stale(NamedTuple):
     files: Sequence[str] = ()
     given: int = 0
     """How many runs left it unused, or how many conversations had it and made its mistake."""
+    days: int = 0
+    """For an unused note, the days since it was written or last edited."""
 
     @property
     def why(self) -> str:
@@ -73,7 +83,7 @@ class Stale(NamedTuple):
             return f"it names {', '.join(self.files)}, which the project no longer has"
         if self.reason == "keeps_failing":
             return f"{self.given:,} conversations on this machine had it, and made its mistake"
-        return f"{self.given:,} runs were given it, and none used it"
+        return f"{self.given:,} runs were given it, and none used it in {self.days:,} days"
 
 
 def project_folder(project: StrPath | None) -> Path | None:
@@ -89,17 +99,23 @@ def stale(
     view, tally = repo.view(), read_tally(repo.root)
     kept: defaultdict[str, set[str]] = defaultdict(set)
     for id, detail in view.ledger.restorations():
-        kept[id].update(detail.split())
+        if PAIR_KEPT not in detail:
+            kept[id].update(detail.split())
     broken = {
         row: [guard.scrub(file) for file in files]
         for (row, id), named in (_naming_missing(view, project) if project else {}).items()
         if (files := [file for file in named if _path_hash(file) not in kept.get(id, ())])
     }
-    unused = [each for each in queries.never_used(view, MANY_RUNS) if each[1] not in kept]
+    now, fewest = time.time(), min(runs for runs, _ in _UNUSED_AFTER)
+    unused = [
+        (row, id, count, int(now - since) // DAY)
+        for row, id, count, since in queries.never_used(view, fewest)
+        if id not in kept and any(count >= n and now - since >= age for n, age in _UNUSED_AFTER)
+    ]
     # An agent may follow a note without saying so.
     helping = {id for id, effect in with_verdict(view.db).items() if effect.verdict == "helps"}
     helping |= tally.working(view.ledger)
-    given = {row: count for row, id, count in unused if id not in helping}
+    given = {row: (count, days) for row, id, count, days in unused if id not in helping}
     counts = tally.failing(view.ledger)
     failing = {row: count for id, count in counts.items() for row in view.active_rows_with_id(id)}
     rows = list(broken | failing | given)
@@ -109,7 +125,7 @@ def stale(
         if row in broken
         else Stale(masked(note, guard), "keeps_failing", given=failing[row])
         if row in failing
-        else Stale(masked(note, guard), "unused", given=given[row])
+        else Stale(masked(note, guard), "unused", (), *given[row])
         for row, note in zip(shown, view.notes(shown), strict=True)
     ]
     return Page(found, len(rows))
@@ -227,7 +243,9 @@ def _files(project: Path) -> tuple[frozenset[str], frozenset[str]] | None:
     unlinked = {line[2:] for line in listed if line.startswith("R ")}
     present = _suffixes(tuple(line[2:] for line in listed if line[2:] not in unlinked))
     head = git(project, "rev-parse", "--verify", "-q", "HEAD").output.strip()
-    return present, _suffixes((*unlinked, *(_deleted(project, head) if head else ())))
+    staged = ("diff-index", "--cached", "--diff-filter=D", "--name-only", "-z", "HEAD", "--")
+    removed = git(project, *staged, seconds=_GIT_SECONDS).output.split("\0") if head else ()
+    return present, _suffixes((*unlinked, *removed, *(_deleted(project, head) if head else ())))
 
 
 @lru_cache(maxsize=4)

@@ -152,10 +152,15 @@ def most_given(view: View, first: Sequence[str], limit: int | None) -> list[str]
     return [id for (id,) in rows]
 
 
-def never_used(view: View, given_at_least: int) -> list[tuple[int, str, int]]:
-    """List (row, id, times given) of the active notes that no run used, the most given first."""
+def never_used(view: View, given_at_least: int) -> list[tuple[int, str, int, int]]:
+    """List (row, id, times given, last written) of the active notes that no run used.
+
+    The most given come first. One that only a merge commit brought is as old as the first run.
+    """
     return view.db.execute(
-        "SELECT id, note_id, given FROM tallies CROSS JOIN ranks USING (note)"
+        "SELECT id, note_id, given, coalesce((SELECT max(time) FROM events WHERE subject = note"
+        " AND verb IN ('accepted', 'added', 'edited')), (SELECT min(time) FROM runs))"
+        " FROM tallies CROSS JOIN ranks USING (note)"
         " CROSS JOIN docs ON note_id = note"
         f" WHERE given >= ? AND used = 0 AND counted = 0 AND {_MASKED} ORDER BY given DESC, note",
         (given_at_least, view.mask),

@@ -60,7 +60,7 @@ def caveat(note: Note, marks: Mapping[str, Mark], folder: str) -> str:
     if (mark := marks.get(note.id)) is None or mark[0] != checksum_of(note):
         return ""
     if mark[1] == "unused":
-        return "may be out of date: many runs had it, and none used it"
+        return "may be out of date: it is old, and no run has used it"
     # The file may be back, or this may be another worktree.
     top, words = find_project(Path(folder or os.sep))[0], words_of(note)
     named = (words[start:end] for start, end in mark[2])

@@ -10,6 +10,7 @@ from hardwon.errors import Unreachable
 from hardwon.evidence.stale import MANY_RUNS
 from hardwon.integrations.hooks.notices import take_news
 from hardwon.integrations.hooks.upkeep import check_notes
+from tests.support.histories import days_later
 from tests.support.stores import cli, git
 
 GONE = "(may be out of date: the project no longer has scripts/deploy.sh)"
@@ -60,13 +61,15 @@ def test_the_caveat_ends_at_once(store, project, cure):
     assert check(store, project) == []
 
 
-def test_an_unused_note_says_so(store, project):
+def test_an_unused_note_says_so(store, project, monkeypatch):
     for number in range(MANY_RUNS):
         store.start_run(f"r{number}").propose("success")
     store.curate(None)
+    assert check(store, project) == []
+    days_later(monkeypatch, 30)
     assert "none used it" in check(store, project)[0]
-    assert "may be out of date: many runs had it" in store.start_run("last").section
-    assert "many runs had it" in cli("show", "deploy", store=store).stdout
+    assert "may be out of date: it is old" in store.start_run("last").section
+    assert "no run has used it" in cli("show", "deploy", store=store).stdout
 
 
 def test_the_age_of_the_oldest_held_note_is_told(store, monkeypatch):
