@@ -31,6 +31,9 @@ if TYPE_CHECKING:
     from hardwon.curation.reflect import Reflection
     from hardwon.curation.report import Item, Pending, Report, RunReport
     from hardwon.curation.review import Accepted
+    from hardwon.curation.tidy.apply import Tidied
+    from hardwon.curation.tidy.ask import Comparison
+    from hardwon.curation.tidy.suggestions import Suggestion
     from hardwon.curation.trials import Standing
     from hardwon.curation.undo import Undone
     from hardwon.evidence.blame import Blame, ChildNote, NoteChange, NoteOrigin, NoteReader
@@ -83,18 +86,17 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Accepted", "AdmitWorkflow", "Allowed", "Answers", "Attention", "Batch", "Blame", "Blocked",
-    "BrokenRule", "Candidate", "Change", "Check", "ChildNote", "Cited", "Config", "Contended",
-    "Decline", "Event", "Evidence", "Excerpt", "Export", "Fates", "FormatError", "Guard",
-    "HardwonError",
-    "HarnessError", "Held", "ImportPlan", "Invalid", "Item", "Judge", "JudgeFailed",
-    "JudgeFunction", "JudgeUsage", "KeptUse", "LeftOut", "Listed", "MeasuredEffect", "Missing",
-    "Mistake", "MistakeReport", "Note", "NoteChange", "NoteName", "NoteOrigin", "NoteReader",
-    "Page", "PastRun", "Pending", "Period", "Ports", "Preview", "Problem", "Proposal", "PurgePlan",
-    "Purged", "Receipt", "Record", "Recurrence", "Reflection", "ReflectionPlan", "Refusal",
-    "Refused", "RemoteError", "Reply", "Report", "Revision", "Role", "RulesLocked", "Run",
-    "RunCounts", "RunReport", "Seen", "Served", "Session", "SettleUses", "Source", "Stale",
-    "Standing", "Stats", "Store", "StoreError", "TooLarge", "Tool", "Trend", "Trial", "Triggers",
-    "Undone", "Unsafe", "Use", "Uses", "Workflow", "WorkflowTool",
+    "BrokenRule", "Candidate", "Change", "Check", "ChildNote", "Cited", "Comparison", "Config",
+    "Contended", "Decline", "Event", "Evidence", "Excerpt", "Export", "Fates", "FormatError",
+    "Guard", "HardwonError", "HarnessError", "Held", "ImportPlan", "Invalid", "Item", "Judge",
+    "JudgeFailed", "JudgeFunction", "JudgeUsage", "KeptUse", "LeftOut", "Listed", "MeasuredEffect",
+    "Missing", "Mistake", "MistakeReport", "Note", "NoteChange", "NoteName", "NoteOrigin",
+    "NoteReader", "Page", "PastRun", "Pending", "Period", "Ports", "Preview", "Problem", "Proposal",
+    "PurgePlan", "Purged", "Receipt", "Record", "Recurrence", "Reflection", "ReflectionPlan",
+    "Refusal", "Refused", "RemoteError", "Reply", "Report", "Revision", "Role", "RulesLocked",
+    "Run", "RunCounts", "RunReport", "Seen", "Served", "Session", "SettleUses", "Source", "Stale",
+    "Standing", "Stats", "Store", "StoreError", "Suggestion", "Tidied", "TooLarge", "Tool", "Trend",
+    "Trial", "Triggers", "Undone", "Unsafe", "Use", "Uses", "Workflow", "WorkflowTool",
 ]  # fmt: skip
 
 _DEFINED_IN = {
@@ -111,13 +113,14 @@ _DEFINED_IN = {
     "Check": "hardwon.workflows.trial_files.Check",
     "ChildNote": "hardwon.evidence.blame.ChildNote",
     "Cited": "hardwon.reflection.ledger.Cited",
+    "Comparison": "hardwon.curation.tidy.ask.Comparison",
     "Config": "hardwon.store.config.Config",
-    "Event": "hardwon.store.trailers.Event",
     "Decline": "hardwon.evidence.decline.Decline",
+    "Event": "hardwon.store.trailers.Event",
     "Evidence": "hardwon.evidence.counts.Evidence",
-    "Fates": "hardwon.evidence.counts.Fates",
     "Excerpt": "hardwon.reflection.ledger.Excerpt",
     "Export": "hardwon.exchange.exports.Export",
+    "Fates": "hardwon.evidence.counts.Fates",
     "Guard": "hardwon.guard.guard.Guard",
     "Held": "hardwon.store.review_queue.Held",
     "ImportPlan": "hardwon.exchange.imports.ImportPlan",
@@ -167,6 +170,8 @@ _DEFINED_IN = {
     "Standing": "hardwon.curation.trials.Standing",
     "Stats": "hardwon.evidence.counts.Stats",
     "Store": "hardwon.api.Store",
+    "Suggestion": "hardwon.curation.tidy.suggestions.Suggestion",
+    "Tidied": "hardwon.curation.tidy.apply.Tidied",
     "Tool": "hardwon.workflows.ports.Tool",
     "Trend": "hardwon.evidence.counts.Trend",
     "Trial": "hardwon.workflows.trial_files.Trial",

@@ -43,6 +43,9 @@ if TYPE_CHECKING:
         undo,
     )
     from hardwon.curation.draft import Draft
+    from hardwon.curation.tidy import apply as tidy_apply
+    from hardwon.curation.tidy import ask as tidy_ask
+    from hardwon.curation.tidy import plan as tidy_plan
     from hardwon.exchange import conversion, exports
     from hardwon.guard import display
     from hardwon.judges import resolve
@@ -63,6 +66,9 @@ else:
     reflect = LazyModule("hardwon.curation.reflect")
     review = LazyModule("hardwon.curation.review")
     trials = LazyModule("hardwon.curation.trials")
+    tidy_apply = LazyModule("hardwon.curation.tidy.apply")
+    tidy_ask = LazyModule("hardwon.curation.tidy.ask")
+    tidy_plan = LazyModule("hardwon.curation.tidy.plan")
     undo = LazyModule("hardwon.curation.undo")
     exports = LazyModule("hardwon.exchange.exports")
     conversion = LazyModule("hardwon.exchange.conversion")
@@ -555,6 +561,41 @@ class Store(Reader):
         options = judging.CurateOptions(rules, thresholds)
         with self._publishing(judge) as publisher:
             return curate.rejudge(publisher, _listed(names or ()), options)
+
+    # Tidying
+
+    @resilient
+    def tidy(self, project: StrPath | None = None) -> list[hardwon.Suggestion]:
+        """Suggest merges, fixes and removals. Nothing changes, and no model is called.
+
+        Files that notes name are looked for in `project`. What `compare` has found is included.
+        """
+        return tidy_plan.suggest(self.context, project)
+
+    @resilient
+    def plan_comparison(self, limit: int = 300) -> hardwon.Comparison:
+        """Return the likeliest pairs of notes that no judge has compared. Nothing is sent."""
+        self.prepare_search()
+        return tidy_ask.plan_comparison(self.context, limit)
+
+    @resilient
+    def compare(
+        self, plan: hardwon.Comparison, judge: str | hardwon.JudgeFunction | hardwon.Judge
+    ) -> None:
+        """Ask a judge about those pairs, for `tidy`. A general model also drafts merged texts."""
+        if found := resolve.resolve_judge(judge):
+            tidy_ask.compare(self.context, plan, found)
+
+    @resilient
+    def apply_tidy(
+        self,
+        accept: Collection[str] = (),
+        *,
+        dismiss: Collection[str] = (),
+        project: StrPath | None = None,
+    ) -> hardwon.Tidied:
+        """Accept or dismiss suggestions by id, in one commit. Outdated ones stay, in `left`."""
+        return self._change(lambda d: tidy_apply.apply_suggestions(d, accept, dismiss, project))
 
     # Workflows
 

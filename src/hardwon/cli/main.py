@@ -53,6 +53,7 @@ GROUPS = {
         "unpin": "change",
         "stop": "change",
         "review": "curate",
+        "tidy": "tidy",
         "retire": "change",
         "restore": "change",
         "undo": "change",

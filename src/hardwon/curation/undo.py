@@ -35,11 +35,7 @@ def undo_run(draft: Draft, run: str, *, spread: bool) -> Undone:
     """Undo a run. Its notes are retired, not deleted, so that they cannot return reworded."""
     undone = Undone(run)
     if (curated := draft.view.ledger.run(run)) is None:
-        if run.startswith(RUN_PREFIX) and draft.view.ledger.events_of_run(run):
-            undone.restored += undo_tidy(draft, run)
-        else:
-            _drop_pending(draft, run)
-        return undone
+        return _undo_uncurated(draft, run)
     taught = _subjects(draft.view, run, "accepted")
     _unmerge_all(draft, taught, undone)
     own = [note for id in taught if (note := draft.note(id))]
@@ -86,6 +82,13 @@ def report_outcome(draft: Draft, run: str, outcome: str) -> list[Note]:
 
 def _subjects(view: View, run: str, verb: str) -> list[str]:
     return list(dict.fromkeys(e.subject for e in view.ledger.events_of_run(run) if e.verb == verb))
+
+
+def _undo_uncurated(draft: Draft, run: str) -> Undone:
+    if run.startswith(RUN_PREFIX) and draft.view.ledger.events_of_run(run):
+        return Undone(run, restored=undo_tidy(draft, run))
+    _drop_pending(draft, run)
+    return Undone(run)
 
 
 def _unmerge_all(draft: Draft, taught: list[str], undone: Undone) -> None:

@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Collection
-from pathlib import Path
 from typing import NamedTuple
 
 from hardwon.curation.draft import Draft
@@ -12,7 +11,8 @@ from hardwon.curation.tidy.plan import suggest
 from hardwon.curation.tidy.suggestions import Suggestion, key_of
 from hardwon.curation.tidy.undo import DETAIL, RUN_PREFIX
 from hardwon.errors import HardwonError, Invalid
-from hardwon.evidence.stale import PAIR_KEPT, kept_detail
+from hardwon.evidence.stale import PAIR_KEPT, kept_detail, project_folder
+from hardwon.files import StrPath
 from hardwon.guard.display import counted
 from hardwon.notes.note import set_fields, set_triggers
 from hardwon.store.ledger import KEPT
@@ -33,7 +33,7 @@ class Tidied(NamedTuple):
 
 
 def apply_suggestions(
-    draft: Draft, accept: Collection[str], dismiss: Collection[str], project: Path | None
+    draft: Draft, accept: Collection[str], dismiss: Collection[str], project: StrPath | None
 ) -> Tidied:
     """Act on the suggestions with these ids, if the draft's `main` still gives rise to them."""
     refuse_inside_run("tidies the notes")
@@ -85,10 +85,12 @@ def _apply(draft: Draft, suggestion: Suggestion) -> None:
         draft.take_out(note, "superseded", by=first.id)
 
 
-def _dismiss(draft: Draft, suggestion: Suggestion, project: Path | None) -> None:
+def _dismiss(draft: Draft, suggestion: Suggestion, project: StrPath | None) -> None:
     first, *rest = notes = suggestion.notes
     detail = (
-        f"{KEPT} {PAIR_KEPT}{key_of(notes)}" if rest else kept_detail(draft.view, first, project)
+        f"{KEPT} {PAIR_KEPT}{key_of(notes)}"
+        if rest
+        else kept_detail(draft.view, first, project_folder(project))
     )
     for note in notes:
         draft.log("restored", note.id, detail)

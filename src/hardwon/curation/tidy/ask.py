@@ -146,7 +146,7 @@ def _relation(pair: list[Note], said: Mapping[str, float], table: questions.Thre
     relation = relate(said, table)
     if says["contradicts"] == "no":
         if relation == "unrelated" or says.get(SUBJECT_QUESTION) == "yes":
-            return "unrelated"
+            return "same_subject" if says.get(SUBJECT_QUESTION) == "no" else "unrelated"
         return relation if relation != "unsure" and _is_whole(pair) else "overlaps"
     if relation == "supersedes":
         # A note about some files does not replace one about others too.
@@ -157,7 +157,7 @@ def _relation(pair: list[Note], said: Mapping[str, float], table: questions.Thre
 
 
 def _needs_writing(pair: list[Note], relation: str) -> bool:
-    if relation not in ("duplicate", "supersedes", "overlaps") or covered(pair, relation):
+    if relation in ("unrelated", "outdated", "contradicts", "unsure") or covered(pair, relation):
         return False
     return _is_whole(pair) and joined("overlaps", by_worth(pair)) is not None
 

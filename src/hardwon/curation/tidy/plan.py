@@ -23,7 +23,8 @@ from hardwon.curation.tidy.suggestions import (
     replace,
     sentences,
 )
-from hardwon.evidence.stale import PAIR_KEPT, Stale, stale
+from hardwon.evidence.stale import PAIR_KEPT, Stale, project_folder, stale
+from hardwon.files import StrPath
 from hardwon.notes.globs import are_apart
 from hardwon.notes.note import Note, full_text
 from hardwon.notes.triggers import make_triggers
@@ -98,14 +99,14 @@ class Survey:
                     yield notes, finding
 
 
-def suggest(context: Context, project: Path | None) -> list[Suggestion]:
+def suggest(context: Context, project: StrPath | None) -> list[Suggestion]:
     """List the suggestions for a store. No note is in two, so any of them can be accepted."""
     survey = Survey(context)
     found = [
         *_copies(survey),
         *(contained(pair) for pair in survey.alike(0.4)),
         *(_as_judged(*each) for each in survey.judged()),
-        *_stale(survey, project),
+        *_stale(survey, project_folder(project)),
     ]
     unjudged = (pair for pair in survey.alike(_ALIKE) if key_of(pair) not in survey.findings)
     definite_first = sorted(filter(None, found), key=lambda each: each.action == "choose")
@@ -142,7 +143,7 @@ def contained(pair: Sequence[Note]) -> Suggestion | None:
     return None
 
 
-def _as_judged(pair: list[Note], finding: Finding) -> Suggestion:
+def _as_judged(pair: list[Note], finding: Finding) -> Suggestion | None:
     older, newer = pair
     if finding.relation == "outdated":
         why = "The judge finds that the newer note corrects the older."
@@ -155,6 +156,8 @@ def _as_judged(pair: list[Note], finding: Finding) -> Suggestion:
         written = merge("overlaps", why, by_worth(pair), finding.text)
     else:
         written = covered(pair, finding.relation)
+    if finding.relation == "same_subject":  # That alone is not worth a person's time.
+        return written
     why = "The judge finds that they overlap."
     return written or either("overlaps", why, pair, joined("overlaps", pair))
 
