@@ -130,6 +130,13 @@ class WorkingCopy:
         return None
 
 
+def other_worktree(first: str, folder: str) -> str:
+    """Return the top of a folder's worktree, if that is another of the same clone as `first`'s."""
+    own = WorkingCopy.around(first)
+    now = own and own.worktree_at(folder)
+    return now.top if own and now and now.top != own.top else ""
+
+
 def _entries(path: str) -> list[LogEntry]:
     entries = []
     for line in _bytes(path, _MAX_LOG_BYTES).splitlines():

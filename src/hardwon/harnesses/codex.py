@@ -51,9 +51,6 @@ TOOL_FEATURES = (
 # Without this, the model is not shown a server's tools.
 SHOW_TOOLS = {"omit_tools_from": ["deferred", "code_mode"]}
 RULE_NAMES = ("AGENTS.override.md", "AGENTS.md")
-_TAIL_BYTES = 128 * 1024
-_CALL_RECORD = rb'"type": ?"(?:function|custom_tool)_call"'
-_WORKDIR = r"""\bworkdir["']?\s*[:=]\s*["'`]([^"'`\n]+)"""
 _RUN_EVENTS = ("PreToolUse", "PostToolUse", "SubagentStart", "PostCompact")
 _PATCHED = r"(?m)^\*\*\* (?:\w+ File|Move to): (.+)"
 _INTERACTIVE_CLIENTS = ("codex-tui", "codex_cli_rs", "codex_vscode", "Codex Desktop")
@@ -242,19 +239,6 @@ class Codex(Profile):
         if tool == "apply_patch":
             return [path.strip() for path in re.findall(_PATCHED, str(given.get("command")))]
         return super().paths_in(tool, given)
-
-    def working_folder(self, event: Json) -> str:
-        # A hook is given only the command. The whole call is near the end of the transcript.
-        with suppress(OSError, ValueError), open(str(event.get("transcript_path")), "rb") as file:
-            file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
-            tail = file.read()
-            calls = [line for line in tail.split(b"\n") if re.search(_CALL_RECORD, line[:300])]
-            # A script's commands have ids of their own, which its record lacks.
-            own = [line for line in calls if f'"{event.get("tool_use_id")}"'.encode() in line]
-            call = json.loads((own or calls or [b"{}"])[-1]).get("payload", {})
-            named = re.findall(_WORKDIR, str(call.get("arguments") or call.get("input")))
-            return str(named[-1]) if named else ""
-        return ""
 
     def obstacles(self, wiring: Wiring, cwd: Path, binary: Binary) -> Iterator[str]:
         ours = wiring.command_line("event")

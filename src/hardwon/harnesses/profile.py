@@ -116,10 +116,6 @@ class Profile:
         names = ("file_path", "notebook_path", "path") if tool in self.local_tools else ()
         return strings([given.get(name) for name in names])
 
-    def working_folder(self, event: Json) -> str:
-        """Return the folder that a shell call was told to run in, if its command does not say."""
-        return ""
-
     # Its subagents.
 
     restarts_subagents = False

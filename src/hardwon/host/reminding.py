@@ -43,7 +43,7 @@ class Action(NamedTuple):
     error: str
     agent: str
     profile: Profile
-    event: Json
+    folder: str
 
     @classmethod
     def of(cls, profile: Profile, event: Json) -> "Action | None":
@@ -58,13 +58,13 @@ class Action(NamedTuple):
 
             # A file or a log may quote an error, which has then not just happened.
             error = "" if only_looks(command) else str(output)
-        action = cls(command, paths, error, agent_of(event), profile, event)
+        action = cls(command, paths, error, agent_of(event), profile, folder_of(event))
         return action if command or paths or error else None
 
     def reminder(self, run: "Run") -> Output:
-        given = self.profile.working_folder(self.event) if self.command else ""
-        folder = os.path.join(folder_of(self.event), given)
-        notes = run.remind(self.command, self.paths, self.error, agent=self.agent, folder=folder)
+        notes = run.remind(
+            self.command, self.paths, self.error, agent=self.agent, folder=self.folder
+        )
         output = with_branch_changes(run, self.agent, notes)
         if output.context or not self.agent:  # One reply has no room for a part of the section too.
             return output

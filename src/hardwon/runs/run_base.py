@@ -116,10 +116,8 @@ class RunBase:
         """Record the other worktrees that a call went to, of which it may then note a fact."""
         project = self._pin.project
         tops = [_other_worktree(project, os.path.join(self._worktree, each)) for each in folders]
-        others = list(
-            dict.fromkeys(top for top in tops[::-1] if top not in (project, self._worktree))
-        )
-        if not (others or (is_command and self._worktree == project)):
+        others = [top for top in dict.fromkeys([*tops[::-1], self._worktree]) if top != project]
+        if not (others or is_command):
             return
         known = self._folder.read_journal().visited
         latest = others or ([project] if known else [])
@@ -157,11 +155,9 @@ def _other_worktree(project: str, folder: str) -> str:
     """Return the top of the worktree that a folder is in, or `project` unless that is another."""
     if folder in ("", project):
         return project
-    from hardwon.git.working_copy import WorkingCopy  # Most agents stay where they started.
+    from hardwon.git.working_copy import other_worktree  # Most agents stay where they started.
 
-    first = WorkingCopy.around(project)
-    now = first and first.worktree_at(folder)
-    return now.top if first and now and now.top != first.top else project
+    return other_worktree(project, folder) or project
 
 
 def _follows_main(folder: RunFolder) -> bool:

@@ -199,6 +199,21 @@ def test_reflection_finds_the_branch_of_a_subagent_whose_worktree_is_gone(store,
     assert reflected(store, project, path) == [("pending", "worktree-agent-a1")]
 
 
+@pytest.mark.parametrize(("harness", "how"), [("pi", "cd"), ("codex", "cd"), ("codex", "workdir")])
+def test_reflection_follows_a_command_into_another_worktree(store, project, tree, harness, how):
+    talk = [
+        step._replace(command=f"cd ../tree && {step.command}")
+        if how == "cd" and isinstance(step, transcripts.Runs)
+        else step
+        for step in FIXED
+    ]
+    soon = datetime.now(UTC) + timedelta(hours=1)
+    path = transcripts.write(harness, project.parent / "one.jsonl", talk, project, soon)
+    if how == "workdir":
+        path.write_text(path.read_text().replace(r"{\"cmd", rf"{{\"workdir\": \"{tree}\", \"cmd"))
+    assert reflected(store, project, path) == [("pending", "ports")]
+
+
 def talk_in_deleted_worktree(project, tree, *last_steps, harness="claude"):
     git(project, "worktree", "add", "-qb", "ports", tree)
     move_port(tree)
@@ -346,7 +361,7 @@ def test_claude_notes_a_fact_in_a_worktree_of_its_own(home, project, how, who):
             assert FACT in person.talk("claude", steps(Shell(f"cd {own}"), "Done.")).text
 
 
-@pytest.mark.parametrize(("name", "how"), [("pi", "run")])
+@pytest.mark.parametrize(("name", "how"), [("codex", "installed"), ("codex", "run"), ("pi", "run")])
 def test_a_harness_that_stays_in_its_folder_notes_a_fact_of_another_worktree(
     home, project, tree, name, how
 ):

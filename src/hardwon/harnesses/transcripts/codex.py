@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from hardwon.harnesses.stream import text_of
 from hardwon.harnesses.transcripts.events import (
@@ -20,6 +21,7 @@ from hardwon.harnesses.transcripts.events import (
     target_of,
     time_of,
 )
+from hardwon.harnesses.transcripts.worktrees import placed
 from hardwon.harnesses.values import json_object
 
 _SHELLS = ("exec_command", "shell", "shell_command", "container.exec")
@@ -139,6 +141,7 @@ class _Parser(Parser):
             return []
         started = message.get("started_at_ms", time * 1000) / 1000
         call = Event("call", name, started, self.context, bounded(text), tool, action)
+        call = placed(call, unquote(str(item.get("cwd") or "").removeprefix("file://")))
         call = call._replace(unsandboxed=bool(self.memory.get("unsandboxed")))
         if item.get("status") == "declined":
             return [call, Event("denial", name, time, self.context)]
@@ -179,7 +182,8 @@ class _Parser(Parser):
             if (namespace := item.get("namespace") or "").startswith("mcp__"):
                 tool = f"{namespace.removesuffix('__')}__{tool}"
         asks = given.get("sandbox_permissions") == "require_escalated"
-        return [Event("call", name, time, self.context, text, tool, action, unsandboxed=asks)]
+        call = Event("call", name, time, self.context, text, tool, action, unsandboxed=asks)
+        return [placed(call, str(given.get("workdir") or ""))]
 
     def _output(self, name: str, text: str, time: float) -> list[Event]:
         if text.startswith('{"output"') and (whole := json_object(text)):

@@ -18,6 +18,7 @@ from hardwon.harnesses.transcripts.events import (
     target_of,
     time_of,
 )
+from hardwon.harnesses.transcripts.worktrees import placed
 
 _ACTIONS: dict[str, Action] = {
     **dict.fromkeys(("bash", "powershell"), "shell"),
@@ -66,7 +67,8 @@ class _Parser(Parser):
             if block["type"] == "toolCall":
                 tool, target = str(block["name"]), target_of(block.get("arguments"))
                 action = _ACTIONS.get(tool, "other")
-                events.append(Event("call", str(block["id"]), time, context, target, tool, action))
+                call = Event("call", str(block["id"]), time, context, target, tool, action)
+                events.append(placed(call))
         if tokens := (message.get("usage") or {}).get("totalTokens"):
             events.append(Event("usage", name, time, context, tokens=int(tokens)))
         if message.get("stopReason") == "aborted":
