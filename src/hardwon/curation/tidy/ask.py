@@ -28,6 +28,7 @@ _BATCH = 100
 _SHOWN_BYTES = 1800
 # Pairs that are less alike than this wait until each note has met its nearest by search.
 _LIKELY = 0.3
+_NEAREST = 3
 
 INSTRUCTIONS = f"""\
 You merge notes from an AI agent's long-term memory. The user message is JSON with `pairs` of \
@@ -88,15 +89,22 @@ def _unasked(survey: Survey) -> Iterator[list[Note]]:
 
 
 def _nearest(survey: Survey) -> Iterator[list[Note]]:
-    """Pair each note with the one that search finds nearest: the doubted first, then the newest."""
+    """Pair each note with its nearest by search, and then with the next nearest.
+
+    Notes that a judge doubted go first, and then the newest.
+    """
     view, doubts = survey.view, survey.view.ledger.doubts(survey.view.sha)
     age = {id: at for at, id in enumerate(survey.notes)}
     ordered = sorted(survey.notes.values(), key=lambda note: (note.id not in doubts, -age[note.id]))
+    further = []
     for note in tracked(ordered, "Finding the nearest notes"):
-        rows = survey.context.search(view, full_text(note)[: CAPS.text], 2, pad=False)
+        # Padded: beside the note itself, every other would seem too far.
+        rows = survey.context.search(view, full_text(note)[: CAPS.text], _NEAREST + 1, pad=True)
         others = [each.id for each in view.notes(rows) if each.id != note.id and each.id in age]
-        if pair := survey.pair(*sorted([note.id, *others[:1]], key=age.__getitem__)):
-            yield pair
+        pairs = [survey.pair(*sorted([note.id, id], key=age.__getitem__)) for id in others]
+        yield from filter(None, pairs[:1])
+        further += pairs[1:]
+    yield from filter(None, further)
 
 
 def compare(context: Context, comparison: Comparison, judge: Judge) -> None:

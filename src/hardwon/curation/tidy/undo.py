@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from hardwon.curation.draft import Draft
+from hardwon.notes.layout import INDEX
 from hardwon.notes.note import Note, parse_note
 from hardwon.store.ledger import PastEvent
 from hardwon.store.trailers import Record
@@ -15,12 +16,16 @@ DETAIL = "tidy"
 def undo_tidy(draft: Draft, run: str) -> list[str]:
     """Put back the notes that a tidy changed, and return their slugs."""
     events = draft.view.ledger.events_of_run(run)
-    restored = []
+    objects, sha, restored = draft.repo.objects, events[0].sha, []
     for event in _standing(events):
         if note := _revert(draft, event):
             restored.append(note.slug)
         elif event.verb == "edited" and (note := draft.note(event.subject)):
             draft.notices.append(f"{note.slug} has changed since, so it keeps its present text.")
+    before = objects.files(objects.commit(sha).parents[0])
+    is_whole = len(restored) == sum(event.verb != "restored" for event in events)
+    if is_whole and INDEX in before and draft.base.get(INDEX) == objects.files(sha).get(INDEX):
+        draft.files[INDEX] = before[INDEX]  # Line by line, the order may come out otherwise.
     if restored:
         draft.record, draft.subject = Record("undone", run), f"undo: run {run}"
     return restored

@@ -1,0 +1,130 @@
+"""Measure `tidy`: its cost as a store grows, and what it finds with and without a model.
+
+    python benchmarks/tidy.py speed [NOTES...]
+    python benchmarks/tidy.py quality ASKS [MEMORY_FOLDER...]
+
+`quality` writes each request that has no answer yet to the folder ASKS. Put a model's reply to
+NAME.request.json in NAME.answer.json, and run it again until none is missing.
+"""
+
+import hashlib
+import json
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+import corpus
+
+from hardwon import JudgeFailed, Note, Store
+from hardwon.judges.remote_judge import Prompt, PromptedJudge
+
+SET = Path(__file__).parent / "recall-set"
+T = TypeVar("T")
+
+
+class Replayed(PromptedJudge):
+    def __init__(self, folder: Path) -> None:
+        super().__init__("replayed", 1)
+        self.folder = folder
+
+    def complete(self, prompt: Prompt) -> tuple[object, int, int]:
+        name = hashlib.sha256(repr(prompt).encode()).hexdigest()[:10]
+        if (answer := self.folder / f"{name}.answer.json").exists():
+            return json.loads(answer.read_text()), 0, 0
+        self.folder.mkdir(parents=True, exist_ok=True)
+        request = self.folder / f"{name}.request.json"
+        request.write_text(json.dumps(prompt._asdict(), ensure_ascii=False))
+        print(f"  no answer yet to {request.name}")
+        raise JudgeFailed("No answer yet.")
+
+
+def store_with(root: Path, *waves: Mapping[str, str]) -> Store:
+    """Make a store in which each wave of notes is one commit."""
+    store = Store.init(root / "store")
+    for number, notes in enumerate(waves):
+        (folder := root / str(number)).mkdir()
+        for name, text in notes.items():
+            (folder / f"{name}.md").write_text(f"---\ntype: project\n---\n{text}\n")
+        store.import_folder(folder, "claude")
+    return store
+
+
+def timed(label: str, work: Callable[[], T]) -> T:
+    started = time.process_time()
+    result = work()
+    print(f"  {label:<24} {time.process_time() - started:6.2f} s of CPU")
+    return result
+
+
+def speed(count: int) -> None:
+    """One note in fifty has a later one that repeats it and adds a sentence."""
+    texts = corpus.notes(count - count // 50)
+    repeats = {f"again{n}": f"{texts[n * 49]} Ask first." for n in range(count // 50)}
+    with tempfile.TemporaryDirectory() as root:
+        store = store_with(Path(root), {f"n{n}": text for n, text in enumerate(texts)}, repeats)
+        print(f"{len(store.notes()):,} notes")
+        found = timed("suggest", store.tidy)
+        timed("suggest again", store.tidy)
+        timed("choose 300 pairs", store.plan_comparison)
+        merges = [each for each in found if each.action == "merge"]
+        done = timed("apply", lambda: store.apply_tidy([each.id for each in merges]))
+        timed("undo", lambda: store.undo(str(done.run)))
+        planted = sum(each.notes[0].slug in repeats for each in merges)
+        print(f"  found {planted} of {len(repeats)}; {dict(Counter(s.action for s in found))}")
+
+
+def rows(name: str) -> list[dict[str, str]]:
+    return [json.loads(line) for line in (SET / f"{name}.jsonl").read_text().splitlines()]
+
+
+def quality(asks: Path, folders: Sequence[str]) -> None:
+    older = {row["name"]: row["text"] for row in rows("notes")}
+    newer, labels = {}, {}
+    for n, row in enumerate(rows("pairs")):
+        newer[f"p{n}"] = row["text"]
+        labels[frozenset((row["existing"], f"p{n}"))] = row["relation"]
+    for n, row in enumerate(rows("overlaps")):
+        older[f"a{n}"], newer[f"b{n}"] = row["older"], row["newer"]
+        labels[frozenset((f"a{n}", f"b{n}"))] = "overlaps"
+    print("Labelled:", dict(Counter(labels.values())))
+    with tempfile.TemporaryDirectory() as root:
+        report(store_with(Path(root), older, newer), asks, labels)
+    for folder in folders:
+        print(Path(folder).name)
+        with tempfile.TemporaryDirectory() as root:
+            (store := Store.init(root)).import_folder(folder)
+            report(store, asks, {})
+
+
+def report(store: Store, asks: Path, labels: Mapping[frozenset[str], str]) -> None:
+    def label(notes: Sequence[Note]) -> str:
+        return labels.get(frozenset(note.slug for note in notes), "unlabelled")
+
+    def count() -> dict[tuple[str, ...], int]:
+        return dict(Counter((label(s.notes), s.action, s.reason) for s in store.tidy()))
+
+    print(f"  {len(store.notes())} notes. With no model: {count()}")
+    plan = store.plan_comparison(min(len(store.notes()), 200))
+    print(f"  Pairs sent: {dict(Counter(map(label, plan.pairs)))}")
+    for start in range(0, len(plan.pairs), 100):
+        with suppress(JudgeFailed):
+            store.compare(plan._replace(pairs=plan.pairs[start : start + 100]), Replayed(asks))
+    print(f"  With a model: {count()}")
+    for each in store.tidy():
+        if each.text or label(each.notes) == "unlabelled":
+            print(
+                f"    {each.action} {[note.slug for note in each.notes]}: {each.text or each.why}"
+            )
+
+
+if __name__ == "__main__":
+    if sys.argv[1] == "speed":
+        for size in sys.argv[2:] or ("100", "1000", "10000"):
+            speed(int(size))
+    else:
+        quality(Path(sys.argv[2]), sys.argv[3:])
