@@ -212,7 +212,7 @@ def open_store(request: HookRequest, path: Path, *, semantic: bool = False) -> S
     try:
         return _open(request, path, semantic)
     except Missing:
-        return Store.init(path, semantic=semantic).working_in(request.cwd, request.env)
+        return _for_hooks(Store.init(path, semantic=semantic), request)
 
 
 def _open(request: HookRequest, path: Path, semantic: bool) -> Store:
@@ -221,8 +221,13 @@ def _open(request: HookRequest, path: Path, semantic: bool) -> Store:
     if (store := kept.pop(path, None)) is None or not store.repo.private.is_dir():
         store = Store.open(path, semantic=semantic or request.listener is not None)
     store.repo.head()
-    kept[path] = store.working_in(request.cwd, request.env)
+    kept[path] = _for_hooks(store, request)
     return store
+
+
+def _for_hooks(store: Store, request: HookRequest) -> Store:
+    store.context.heeds_off = False  # Each hook has asked already, of its own data folder.
+    return store.working_in(request.cwd, request.env)
 
 
 def open_personal(request: HookRequest) -> Store | None:
