@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -38,6 +38,7 @@ if TYPE_CHECKING:
         manual,
         publish,
         reflect,
+        revert,
         review,
         trials,
         undo,
@@ -64,6 +65,7 @@ else:
     stops = LazyModule("hardwon.store.stops")
     publish = LazyModule("hardwon.curation.publish")
     reflect = LazyModule("hardwon.curation.reflect")
+    revert = LazyModule("hardwon.curation.revert")
     review = LazyModule("hardwon.curation.review")
     trials = LazyModule("hardwon.curation.trials")
     tidy_apply = LazyModule("hardwon.curation.tidy.apply")
@@ -534,6 +536,15 @@ class Store(Reader):
         """Reject held notes. Later candidates are compared with them."""
         return self._change(lambda draft: review.reject_entries(draft, names))
 
+    def recording(self) -> AbstractContextManager[list[str]]:
+        """Collect, in a `with` block, the id of each change that `revert` can take back."""
+        return revert.recording()
+
+    @resilient
+    def revert(self, change: str) -> None:
+        """Take back a decision or an edit. `Blocked` is raised if its notes have changed since."""
+        self._change(lambda draft: revert.revert(draft, change))
+
     @resilient
     def keep(self, name: str, *, project: StrPath | None = None) -> hardwon.Note:
         """Say that a note which is listed as stale is fine, so that it leaves that list."""
@@ -603,6 +614,11 @@ class Store(Reader):
     def workflows(self) -> list[hardwon.Standing]:
         """Return each saved workflow's standing, receipts and live revision."""
         return trials.standings(self.repo.view())
+
+    @resilient
+    def workflow_revision(self, name: str, sha256: str) -> hardwon.Workflow | None:
+        """Return any revision of a workflow, or None if the store does not have it."""
+        return trials.revision_of(self.repo.view(), name, sha256)
 
     @resilient
     def demote(self, name: str) -> hardwon.Item:
@@ -735,8 +751,9 @@ class Store(Reader):
     def _change(self, build: Callable[[Draft], _Result]) -> _Result:
         """Commit the change that `build` makes to a draft of `main`, and report its warnings."""
         with self._publishing() as publisher, display.naming_the_way_out():
-            result, notices = publisher.publish(lambda draft: (build(draft), draft.notices))
-        for notice in notices:
+            result, draft = publisher.publish(lambda draft: (build(draft), draft))
+        revert.record(draft, publisher.sha)
+        for notice in draft.notices:
             warn(publisher.guard.scrub(notice))
         publish.finish_sharing(publisher)
         self.repo.tidy()

@@ -32,6 +32,11 @@ class Recurrence(NamedTuple):
     """How many times it came up after the agent had been given the note."""
 
     @property
+    def has_halved(self) -> bool:
+        """Whether the mistake is less than half as common as it was before the note."""
+        return 2 * self.after * self.conversations_before < self.before * self.conversations_after
+
+    @property
     def summary(self) -> str:
         before = f"{self.before:,} of {counted(self.conversations_before, 'conversation')}"
         if not self.conversations_after:
@@ -81,10 +86,7 @@ class Tally(NamedTuple):
     def working(self, ledger: Ledger) -> set[str]:
         """Return the notes whose mistake has become less than half as common."""
         return {
-            id
-            for id in self.notes
-            if (seen := self.recurrence(ledger, id))
-            and 2 * seen.after * seen.conversations_before < seen.before * seen.conversations_after
+            id for id in self.notes if (seen := self.recurrence(ledger, id)) and seen.has_halved
         }
 
     def failing(self, ledger: Ledger) -> dict[str, int]:
