@@ -56,6 +56,7 @@ _PATCHED = r"(?m)^\*\*\* (?:\w+ File|Move to): (.+)"
 _INTERACTIVE_CLIENTS = ("codex-tui", "codex_cli_rs", "codex_vscode", "Codex Desktop")
 _STAMP_END = len("rollout-YYYY-MM-DDThh-mm-ss")
 _BYTES_PER_TOKEN = 4
+_RULE_BYTES = 32 * 1024
 _ACCOUNT_SETTINGS = r".*(provider|base_url|login|auth|workspace_id).*"
 
 
@@ -84,6 +85,8 @@ class Codex(Profile):
     subagent_tools = ("spawn_agent", "collaborationspawn_agent")
     after_install = "One step is left: start codex, type /hooks, and trust these hooks."
     rule_marks = RULE_NAMES
+    rule_switches = ("project_doc_max_bytes", "project_root_markers", "--profile", "-p")
+    skill_folders = (".agents/skills",)
 
     route_values = ("--config", "--profile", "--local-provider", "--model")
     route_switches = ("--oss", "--ignore-user-config")
@@ -267,6 +270,16 @@ class Codex(Profile):
         for folder in (*above, *below):
             if folder.is_relative_to(roots[-1] if roots else cwd):
                 yield from first_file(folder, names)
+
+    def rules_limit(self, top: Path, env: Env) -> int:
+        configs = [read_settings(at / "config.toml") for at in (self.home(env), top / ".codex")]
+        projects = profile.table(configs[0], "projects")
+        if profile.table(projects, str(top)).get("trust_level") == "untrusted":
+            return 0
+        user, project = (each.get("project_doc_max_bytes") for each in configs)
+        limit = user if isinstance(user, int) else _RULE_BYTES
+        # The project's setting counts only once the project is trusted.
+        return max(min(limit, project) if isinstance(project, int) else limit, 0)
 
     def rules_in_settings(self, env: Env) -> list[str]:
         given = read_settings(self.home(env) / "config.toml").get("developer_instructions")

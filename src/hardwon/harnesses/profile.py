@@ -197,6 +197,16 @@ class Profile:
     rule_marks: Sequence[str] = ("AGENTS.md",)
     """A sub-folder with none of these has no rules of its own. A folder's name ends in a slash."""
 
+    rule_switches: Sequence[str] | None = None
+    """The options and variables with which it may skip a project's rules or skills. With None it
+    is not known what it loads, so a note that was moved there stays in its section."""
+    skill_folders: Sequence[str] = ()
+    """Where in a project it always finds skills."""
+
+    def rules_limit(self, top: Path, env: Env) -> int | None:
+        """Return how many bytes it loads of the rules file at the top of a project, if not all."""
+        return None
+
     def rule_files(self, cwd: Path, below: Sequence[Path], env: Env) -> Iterable[Path]:
         """Return the files that it loads in `cwd`, and in the folders `below` that it worked in."""
         for folder in (self.home(env), *down_to(cwd), *below):
