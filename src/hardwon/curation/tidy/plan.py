@@ -35,6 +35,7 @@ from hardwon.store.findings import read_findings, save_findings
 from hardwon.store.view import text_digest
 
 _ALIKE = 0.6
+_HOLDERS = 24
 _PAIRS = "pairs"
 _ORDER = ("merge", "replace", "fix", "retire", "choose")
 _NEGATION = re.compile(r"(?i)\b(?:not|never|no|avoid|without|instead)\b|n['’]t\b|[不别勿]")
@@ -104,7 +105,7 @@ def suggest(context: Context, project: StrPath | None) -> list[Suggestion]:
     survey = Survey(context)
     found = [
         *_copies(survey),
-        *(contained(pair) for pair in survey.alike(0.4)),
+        *map(contained, _sharing_sentences(survey)),
         *(_as_judged(*each) for each in survey.judged()),
         *_stale(survey, project_folder(project)),
     ]
@@ -133,6 +134,18 @@ def _copies(survey: Survey) -> Iterator[Suggestion | None]:
         notes = [first, *(note for note in rest if not is_marked(note))]
         if notes[1:] and not survey.is_dismissed(notes):
             yield merge("duplicate", "They say the same, word for word.", notes)
+
+
+def _sharing_sentences(survey: Survey) -> Iterator[list[Note]]:
+    """Pair each note with the first few longer ones that have its rarest sentence."""
+    said = {id: sentences(full_text(note)) for id, note in survey.notes.items()}
+    having: dict[str, list[str]] = {}
+    for id, own in said.items():
+        for sentence in own:
+            having.setdefault(sentence, []).append(id)
+    for id, own in said.items():
+        rarest = min(map(having.__getitem__, sorted(own)), key=len, default=[])
+        yield from filter(None, (survey.pair(o, id) for o in rarest[:_HOLDERS] if own < said[o]))
 
 
 def contained(pair: Sequence[Note]) -> Suggestion | None:
