@@ -7,7 +7,7 @@ import argparse
 from pathlib import Path
 
 from benchmarks.conversations import PARTS, UNPACKED, projects
-from hardwon.reflection.episodes import choose_episodes, find_episodes
+from hardwon.reflection.episodes import find_episodes
 from hardwon.reflection.history import find_transcripts
 from hardwon.reflection.mistakes import group_mistakes
 
@@ -54,16 +54,13 @@ def main():
         by_id = {episode.id: episode for episode in every}
         sections.append(f"## {project}")
         sections += [row_text(n, row, by_id) for n, row in enumerate(mistakes[:10], 1)]
-        causes = {mistake.cause for mistake in mistakes}
         text = sum(findings.characters for findings in found)
-        chosen = [e for f in found for e in choose_episodes(f.episodes, f.characters / 20, causes)]
         print(
             f"{project}: {len(transcripts)} transcripts, "
             f"{sum(transcript.unknown for transcript in transcripts)} unknown lines, "
             f"{sum(e.kind == 'failure' for e in every)} failures, "
             f"{sum(e.kind == 'correction' for e in every)} corrections, {len(mistakes)} mistakes; "
-            f"all excerpts are {sum(len(e.text) for e in every) / text:.1%} of the text, "
-            f"the chosen ones {sum(len(e.text) for e in chosen) / text:.1%}"
+            f"all excerpts are {sum(len(e.text) for e in every) / text:.1%} of the text"
         )
     options.file.write_text("\n\n".join(sections) + "\n")
 

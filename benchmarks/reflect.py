@@ -21,7 +21,7 @@ import hardwon
 from benchmarks.conversations import PARTS, UNPACKED, projects
 from hardwon.judges.questions import Answers
 from hardwon.judges.remote_judge import Prompt, lay_out, sheet_prompt
-from hardwon.reflection.batches import RECURRING, cause_of
+from hardwon.reflection.batches import cause_of
 from hardwon.reflection.episodes import find_episodes
 from hardwon.reflection.history import find_transcripts
 from hardwon.reflection.mistakes import group_mistakes
@@ -54,8 +54,11 @@ class Step:
 
     def __init__(self, folder, project, name):
         self.path = folder / f"{project}.{name}.requests.jsonl"
-        answers = self.path.with_name(f"{project}.{name}.answers.jsonl")
-        replies = {line["id"]: line["reply"] for line in self.lines(answers)}
+        self.answers = self.path.with_name(f"{project}.{name}.answers.jsonl")
+        self.load()
+
+    def load(self):
+        replies = {line["id"]: line["reply"] for line in self.lines(self.answers)}
         self.answered = [line for line in self.lines(self.path) if line["id"] in replies]
         self.pairs = [(line["user"], replies[line["id"]]) for line in self.answered]
         self.open = []
@@ -135,13 +138,13 @@ class RecordedJudge:
         return Answers(found, calls=1)
 
 
-def labelling_prompt(writer, mistakes, episodes):
+def labelling_prompt(written, texts, mistakes=(), episodes=None):
     notes = {
         digest(note["text"]): {
             "text": note["text"],
-            "excerpts": [writer.texts[id] for id in note["episodes"] if id in writer.texts],
+            "excerpts": [texts[id] for id in note["episodes"] if id in texts],
         }
-        for note in writer.notes
+        for note in written
     }
     rows = {}
     for mistake in mistakes:
@@ -150,19 +153,23 @@ def labelling_prompt(writer, mistakes, episodes):
     return Prompt(LABELLING, json.dumps({"notes": notes, "mistakes": rows}), {})
 
 
-def shares_sent(plan, judge, sizes):
-    """Return, for each conversation, how many characters models got and how many it has."""
+def count_sent(excerpts, judge, findings):
+    """Count the characters that models got, and the conversations that gave over a twentieth."""
     sent = Counter()
-    for excerpt in (each for batch in plan.batches for each in batch.excerpts):
+    for excerpt in excerpts:
         text = excerpt.for_writer()["text"]
         sent[excerpt.id] = len(excerpt.text) * (1 + judge.characters[text])
-    return [(sum(sent.pop(id, 0) for id in ids), size) for ids, size in sizes]
+    counts = Counter()
+    for episodes, size in findings:
+        own = sum(sent.pop(each.id, 0) for each in episodes)
+        counts.update(characters=size, sent=own, over_a_twentieth=int(20 * own > size))
+    return counts
 
 
 def measure(project, transcripts, folder):
     found = [find_episodes(each.events()) for each in find_transcripts([transcripts]).transcripts]
     episodes = {each.id: each for findings in found for each in findings.episodes}
-    mistakes = [m for m in group_mistakes(episodes.values()) if m.conversations >= RECURRING]
+    mistakes = [m for m in group_mistakes(episodes.values()) if m.conversations >= 3]
     steps = [Step(folder, project, name) for name in ("writer", "judge", "labels")]
     writer = RecordedWriter(steps[0], {id: cause_of(each) for id, each in episodes.items()})
     judge, store = RecordedJudge(steps[1]), hardwon.Store.init("memory", semantic=False)
@@ -172,12 +179,9 @@ def measure(project, transcripts, folder):
     seconds = time.process_time() - started
     assert not result.failure, result.failure
     assert not store.plan_reflection([transcripts]).calls
-    sent = shares_sent(plan, judge, [([e.id for e in f.episodes], f.characters) for f in found])
     counts = Counter(
+        count_sent([each for batch in plan.batches for each in batch.excerpts], judge, found),
         conversations=plan.conversations,
-        characters=plan.characters,
-        sent=sum(characters for characters, _ in sent),
-        over_a_twentieth=sum(20 * characters > size for characters, size in sent),
         calls=result.calls,
         unseen=writer.unseen,
         written=len(writer.notes),
@@ -190,7 +194,7 @@ def measure(project, transcripts, folder):
     if steps[0].open:
         steps = steps[:1]
     elif not steps[2].pairs:
-        steps[2].ask(labelling_prompt(writer, mistakes, episodes))
+        steps[2].ask(labelling_prompt(writer.notes, writer.texts, mistakes, episodes))
     elif not steps[1].open:
         [(_, labels)] = steps[2].pairs
         kept = {digest(item.text) for item in result.accepted}

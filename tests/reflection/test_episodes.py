@@ -1,7 +1,8 @@
 import pytest
 
 from hardwon.harnesses.transcripts.reader import Transcript
-from hardwon.reflection.episodes import choose_episodes, find_episodes
+from hardwon.reflection.batches import Cause, Unread, pack
+from hardwon.reflection.episodes import find_episodes
 from tests.support.harness import HARNESSES
 from tests.support.transcripts import STOPS, Edits, Runs, Says, write
 
@@ -11,6 +12,14 @@ RED = Runs("pytest", "FAILED test_a.py::test_sum - assert 1 == 2\n1 failed", 1)
 
 def episodes_in(path):
     return find_episodes(Transcript(path).events()).episodes
+
+
+def chosen(found, causes=(), room=10_000):
+    return [
+        each
+        for batch in pack([Unread(found, 400_000, 10_000 - room)], dict(causes))
+        for each in batch
+    ]
 
 
 @pytest.fixture
@@ -56,15 +65,29 @@ def test_the_fix_is_what_made_the_difference(episodes, steps, fix):
 def test_a_test_that_fails_on_new_code_is_chosen_only_if_it_recurs(episodes):
     [failure] = found = episodes(Edits("a.py"), RED, Edits("a.py"), Runs("pytest"))
     assert failure.routine
-    assert choose_episodes(found, 10_000) == []
-    assert choose_episodes(found, 10_000, {failure.signature.cause}) == found
+    assert chosen(found) == []
+    assert chosen(found, {failure.signature.cause: Cause(2)}) == found
 
 
 def test_the_best_episodes_that_fit_are_chosen(episodes):
     unfixed = Runs("deploy", "error: no quota left", 1)
-    found = episodes(unfixed, NO_MODULE, Runs("uv run pytest"), NO_MODULE, Runs("uv run pytest"))
-    assert [each.command for each in choose_episodes(found, 10_000)] == ["pytest", "deploy"]
-    assert [each.command for each in choose_episodes(found, len(found[1].text))] == ["pytest"]
+    found = episodes(unfixed, *[NO_MODULE, Runs("uv run pytest")] * 2, Says("Go on."))
+    assert [each.command for each in chosen(found)] == ["pytest", "deploy"]
+    assert [each.command for each in chosen(found, room=len(found[1].text))] == ["pytest"]
+
+
+def test_a_failure_is_trimmed_to_fit_but_never_loses_its_cure(episodes):
+    found = episodes(NO_MODULE, "I see. " * 30, Runs("uv run pytest"))
+    [trimmed] = chosen(found, room=150)
+    assert [part.source for part in trimmed.parts] == ["call", "output", "call"]
+    found = episodes(NO_MODULE, "I see. " * 30, Runs("uv sync"), Runs("pytest"))
+    assert chosen(found, room=150) == []
+
+
+def test_a_linters_excerpt_has_each_rule_once_and_no_code(episodes):
+    lines = ["a.py:3:1: E402 Import not at top", "import os", "b.py:3:1: E402 Import not at top"]
+    [failure] = episodes(Runs("ruff check", "\n".join([*lines, "b.py:9:5: B904 Use from"]), 1))
+    assert failure.parts[1].text == f"{lines[0]}\nb.py:9:5: B904 Use from"
 
 
 def test_what_hardwon_says_is_no_evidence(episodes):

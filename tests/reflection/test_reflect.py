@@ -98,14 +98,31 @@ def test_a_copy_of_a_conversation_is_not_sent_again(store, talks):
     assert store.reflect([talks], judge=approving, writer=writer).calls == 0
 
 
-def test_a_small_mistake_is_sent_when_it_recurs_and_then_seldom(store, talks):
+def test_a_small_mistake_is_sent_at_once_and_then_ever_more_seldom(store, talks):
     writer, sent_at = Writer(), []
     for number in range(1, 12):
         conversation(talks, LINT)
         if store.reflect([talks], judge=approving, writer=writer).calls:
             sent_at.append(number)
-    assert sent_at == [3, 9]
-    assert writer.text.startswith("seen: this error came up in 3 conversations\n")
+    assert sent_at == [1, 2, 4, 8]
+    first, second = (batch[0]["text"] for batch in writer.batches[:2])
+    assert first == f"call: (failed) {LINT[1].command}\noutput: {LINT[1].output}"
+    assert second == f"seen: this error came up in 2 conversations\n{first}"
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        LINT,
+        [Says("List them."), Runs("ls *.log", "zsh: no matches found: *.log", 1), Says("Go on.")],
+    ],
+)
+def test_a_first_conversation_yields_the_note_and_no_later_one_is_sent(store, talks, steps):
+    writer = Writer(LESSON)
+    for calls in (2, 0, 0):
+        conversation(talks, steps)
+        assert store.reflect([talks], judge=approving, writer=writer).calls == calls
+        assert texts(store) == [LESSON]
 
 
 def test_a_mistake_in_44_conversations_takes_one_batch_and_is_done_once_it_has_a_note(store, talks):

@@ -43,6 +43,13 @@ class Episode(NamedTuple):
         return self.context.branch
 
     @property
+    def is_slip(self) -> bool:
+        """Whether it broke a rule of a linter or of a harness's tool, which the error states."""
+        return self.signature is not None and (
+            self.signature.is_lint or self.signature.category == "tool"
+        )
+
+    @property
     def text(self) -> str:
         """The excerpt, each line of which starts `person:`, `agent:`, `call:` or `output:`."""
         return render(self.parts)

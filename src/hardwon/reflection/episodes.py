@@ -1,7 +1,7 @@
-"""Find the episodes in a transcript's events, and choose those worth a model's time."""
+"""Find the episodes in a transcript's events."""
 
 import re
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from hardwon.harnesses.transcripts.events import Event
@@ -44,34 +44,6 @@ def find_episodes(events: Iterable[Event]) -> Findings:
         for episode in agent.end():
             episodes.setdefault(episode.id, episode)
     return Findings(sorted(episodes.values(), key=lambda episode: episode.time), characters)
-
-
-def choose_episodes(
-    episodes: Iterable[Episode], room: float, recurring: Container[str] = ()
-) -> list[Episode]:
-    """Return the most telling episodes whose text fits in `room` characters, best first.
-
-    `recurring` has the causes of known mistakes. Only those bring in a routine failure, a missing
-    file or the misuse of a harness's tool. Of several failures with one cause, one is chosen.
-    """
-    chosen, causes = [], set()
-    worth = {episode.id: (_worth(episode, recurring), episode) for episode in episodes}
-    for value, episode in sorted(worth.values(), key=lambda pair: -pair[0]):
-        cause = episode.signature.cause if episode.signature else episode.id
-        if value and cause not in causes and len(episode.text) <= room:
-            room -= len(episode.text)
-            causes.add(cause)
-            chosen.append(episode)
-    return chosen
-
-
-def _worth(episode: Episode, recurring: Container[str]) -> float:
-    if episode.signature is None:
-        return 3 if any(part.source == "person" for part in episode.parts) else 1
-    is_recurring = episode.signature.cause in recurring
-    if episode.routine or episode.signature.category in ("tool", "file"):
-        return 2 + bool(episode.fix) / 2 if is_recurring else 0
-    return 1 + 3 * is_recurring + 1.5 * bool(episode.fix) + min(episode.calls, 10) / 10
 
 
 class _Agent:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from hardwon.harnesses.transcripts.events import Event
-from hardwon.reflection.signatures import error_lines, shortened
+from hardwon.reflection.signatures import Signature, error_lines, lint_signatures, shortened
 
 Source = Literal["person", "agent", "call", "output"]
 
@@ -34,11 +34,16 @@ def call_part(call: Event, outcome: str = "") -> Part:
     return part("call", f"({outcome}) {text}" if outcome else text)
 
 
-def error_part(output: str, signature: str) -> Part:
-    """Return the line that names a cause, with the lines after it, which often name the fix."""
+def error_part(output: str, signature: Signature) -> Part:
+    """Return the line that names a cause, with the lines after it, which often name the fix.
+
+    After a linter's line comes only the code, so the other rules that were broken take its place.
+    """
     lines = error_lines(output)
-    start = next((n for n, line in enumerate(lines) if line.startswith(signature)), None)
-    return part("output", signature if start is None else "\n".join(lines[start : start + 5]))
+    if signature.is_lint:
+        lines = [each.line for each in lint_signatures(lines)]
+    start = next((n for n, line in enumerate(lines) if line.startswith(signature.line)), None)
+    return part("output", signature.line if start is None else "\n".join(lines[start : start + 5]))
 
 
 def render(parts: Iterable[Part]) -> str:

@@ -91,7 +91,7 @@ class Failures:
             known.known_after = calls
             known.add(call_part(call, "failed the same way"))
         elif signature:
-            parts = [call_part(call, "failed"), error_part(result.text, signature.line)]
+            parts = [call_part(call, "failed"), error_part(result.text, signature)]
             failure = _Failure(attempt, signature, parts, calls, now - attempt.started)
             self._open[signature.cause] = failure
         return closed

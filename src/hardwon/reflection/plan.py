@@ -16,7 +16,7 @@ from hardwon.harnesses.transcripts.reader import Transcript
 from hardwon.harnesses.transcripts.search import Found
 from hardwon.notes.work import UNNAMED
 from hardwon.progress import tracked
-from hardwon.reflection.batches import Unread, cause_of, pack, room_for
+from hardwon.reflection.batches import Unread, cause_of, pack
 from hardwon.reflection.episode import Episode
 from hardwon.reflection.episodes import find_episodes
 from hardwon.reflection.ledger import Excerpt, Ledger, Source, key_of
@@ -128,8 +128,7 @@ def make_plan(
             continue
         owners = {id: each for each in group for id in each.episodes}
         unread = [
-            Unread([*c.episodes.values()], room_for(c.characters, ledger.sent.get(c.key, 0)))
-            for c in group
+            Unread([*c.episodes.values()], c.characters, ledger.sent.get(c.key, 0)) for c in group
         ]
         busy: set[str] = set()
         for episodes in pack(unread, causes):

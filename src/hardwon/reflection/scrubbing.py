@@ -9,7 +9,7 @@ from hardwon.guard.guard import Guard
 from hardwon.guard.returned import credentials_returned
 from hardwon.harnesses.transcripts.events import Event
 from hardwon.reflection.episode import Episode
-from hardwon.reflection.excerpts import Part
+from hardwon.reflection.excerpts import Part, render
 
 # A home folder has its owner's name, and so has the folder that Claude Code names after a path.
 _HOME = re.compile(
@@ -46,7 +46,15 @@ def shortened(episode: Episode) -> Episode:
         return _HOME.sub("~", inside.sub(lambda found: "" if found[1] else ".", text))
 
     parts = [Part(source, relative(text)) for source, text in episode.parts]
-    while len(episode._replace(parts=tuple(parts)).text) > _MAX_EPISODE and len(parts) > 1:
+    if episode.is_slip:
+        del parts[2:]  # The call and its error say it all.
+    return trimmed(episode._replace(parts=tuple(parts)), _MAX_EPISODE)
+
+
+def trimmed(episode: Episode, limit: float, keep: int = 1) -> Episode:
+    """Drop an episode's least telling parts until it fits, or only `keep` of them are left."""
+    parts = list(episode.parts)
+    while len(render(parts)) > limit and len(parts) > keep:
         del parts[_least_telling(episode, parts)]
     return episode._replace(parts=tuple(parts))
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from hardwon.reflection.commands import main_program, only_looks, programs
@@ -125,6 +125,7 @@ class Signature(NamedTuple):
     line: str
     cause: str
     category: Category
+    is_lint: bool = False
 
 
 def normalise(line: str) -> str:
@@ -191,6 +192,16 @@ def error_lines(output: str) -> list[str]:
     if len(lines) > _MAX_LINES:
         lines = lines[: _MAX_LINES // 2] + lines[-_MAX_LINES // 2 :]
     return [line for line in map(_clean, lines) if not _SAYS_NOTHING.match(line)]
+
+
+def lint_signatures(lines: Sequence[str]) -> Iterator[Signature]:
+    """Yield a signature for each linter's rule that some lines name."""
+    rules = set()
+    for line in lines:
+        found = next(filter(None, (pattern.match(line) for pattern in _LINT_RULES)), None)
+        if found and found[1] not in rules:
+            rules.add(found[1])
+            yield _signature(line.rstrip("━ "), "check", "lint", found[1])._replace(is_lint=True)
 
 
 def shortened(text: str, limit: int) -> str:
@@ -265,11 +276,7 @@ def _file_name(path: str) -> str:
 
 
 def _of_lint(lines: Sequence[str]) -> Signature | None:
-    for line in lines:
-        for pattern in _LINT_RULES:
-            if found := pattern.match(line):
-                return _signature(line.rstrip("━ "), "check", "lint", found[1])
-    return None
+    return next(lint_signatures(lines), None)
 
 
 def _of_check(lines: Sequence[str]) -> Signature | None:
