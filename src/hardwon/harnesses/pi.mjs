@@ -1,36 +1,10 @@
-// A pi extension for one run. pi.py copies it next to the setup.json that says what to add.
-import { readFileSync, writeSync } from "node:fs";
+// The pi extension of one run. It follows run_client.js in one file.
+import { writeSync } from "node:fs";
 
-const { instructions, handsOff, server, hookTool, answer, tellEndpoint, only } = JSON.parse(
-  readFileSync(new URL("setup.json", import.meta.url), "utf8"),
-);
+const { instructions, server, hookTool, answer, tellEndpoint, only } = setup;
 
-// pi's own MCP client may be switched off or replaced, and it does not pass on call ids.
-async function call(method, params, signal) {
-  const response = await fetch(server.url, {
-    method: "POST",
-    headers: {
-      authorization: `Bearer ${server.token}`,
-      accept: "application/json, text/event-stream",
-      "content-type": "application/json",
-    },
-    body: JSON.stringify({ jsonrpc: "2.0", id: 1, method, params }),
-    signal,
-  });
-  const { result, error } = await response.json();
-  if (!result) throw new Error(error?.message ?? `The tool server answered ${response.status}.`);
-  return result;
-}
-
-// Resolves to {} on any fault: memory must never stop the agent.
-async function hook(name, { cwd }, fields) {
-  const params = { name: hookTool, arguments: { hook_event_name: name, cwd, ...fields } };
-  try {
-    const { content } = await call("tools/call", params, AbortSignal.timeout(3_000));
-    return JSON.parse(content[0].text).hookSpecificOutput ?? {};
-  } catch {
-    return {};
-  }
+function hook(name, { cwd }, fields) {
+  return hardwon.hook({ hook_event_name: name, cwd, ...fields });
 }
 
 function remind(pi) {
@@ -72,12 +46,9 @@ export default async (pi) => {
       process.exit(1);
     });
   }
-  if (handsOff) {
-    pi.on("tool_call", ({ toolName }) => {
-      if (server && toolName.startsWith(server.prefix)) return undefined;
-      return { block: true, reason: "That tool is switched off for this turn." };
-    });
-  }
+  pi.on("tool_call", ({ toolName }) => {
+    if (isSwitchedOff(toolName)) return { block: true, reason: SWITCHED_OFF };
+  });
   if (answer) {
     pi.registerTool({
       ...answer,
@@ -86,22 +57,12 @@ export default async (pi) => {
       execute: async (_, details) => ({ content: [], details, terminate: true }),
     });
   }
-  if (!server) return;
   if (hookTool) remind(pi);
-  // A dead server costs the run its tools, and no more.
-  const listed = await call("tools/list", {}, AbortSignal.timeout(10_000)).catch(() => {});
-  for (const { name, description, inputSchema } of listed?.tools ?? []) {
-    pi.registerTool({
-      name: server.prefix + name,
-      label: name,
-      description,
-      parameters: inputSchema,
-      execute: async (callId, args, signal) => {
-        const params = { name, arguments: args, _meta: { callId } };
-        const { content, isError } = await call("tools/call", params, signal);
-        if (isError) throw new Error(content.map(({ text }) => text).join("\n"));
-        return { content, details: {} };
-      },
-    });
+  for (const [name, description, parameters] of await hardwon.tools()) {
+    const execute = async (id, input, signal) => {
+      const call = { tool_name: name, tool_input: input, tool_use_id: id };
+      return { content: [{ type: "text", text: await hardwon.call(call, signal) }], details: {} };
+    };
+    pi.registerTool({ name: server.prefix + name, label: name, description, parameters, execute });
   }
 };

@@ -5,14 +5,14 @@ pi has no hooks of its own, so an extension sends its events in the form of the 
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hardwon.harnesses import profile
+from hardwon.harnesses import extension, profile
+from hardwon.harnesses.extension import ANSWER_TOOL, OTHER_PROVIDER
 from hardwon.harnesses.profile import Launch, Profile, Wiring, flag, read_settings, save, table
 from hardwon.harnesses.route import Endpoint, Route
 from hardwon.harnesses.values import Env, Json, json_object
@@ -23,9 +23,6 @@ if TYPE_CHECKING:
 
 # The extensions beside this file: one for a turn that hardwon starts, one for `hardwon install`.
 RUN_EXTENSION, INSTALLED_EXTENSION = "pi.mjs", "pi_installed.js"
-ANSWER_TOOL = "answer"
-# The run extension ends pi with this line.
-OTHER_PROVIDER = "hardwon: this is not the conversation's provider."
 RULE_NAMES = ("AGENTS.override.md", "AGENTS.md", "AGENTS.MD", "CLAUDE.md", "CLAUDE.MD")
 SYSTEM_FILES = ("SYSTEM.md", "APPEND_SYSTEM.md")
 _PROVIDERS = (
@@ -52,6 +49,7 @@ class Pi(Profile):
     copies_code = True
     replaces_section = True
     rule_marks = ("AGENTS.override.md", "AGENTS.md", "CLAUDE.md")
+    rule_switches = ("--no-context-files", "-nc")
 
     route_values = (
         *("--provider", "--model", "--thinking"),
@@ -77,11 +75,7 @@ class Pi(Profile):
 
     def launch(self, request: Request, folder: Path, binary: Binary) -> Launch:
         # Not --append-system-prompt, which would replace the user's APPEND_SYSTEM.md.
-        setup: Json = {"instructions": request.instructions, "handsOff": request.hands_off}
-        setup["tellEndpoint"] = request.on_endpoint is not None
-        if tools := request.tools:
-            setup["server"] = {"url": tools.url, "token": tools.token, "prefix": profile.OWN_PREFIX}
-            setup["hookTool"] = tools.hooks and profile.HOOK_TOOL
+        setup = extension.run_setup(request)
         args = [*_base(request, setup, folder), *flag("--session", request.resume)]
         return Launch([*args, *request.extra_args], _as_text(request.prompt))
 
@@ -104,10 +98,7 @@ class Pi(Profile):
 
     def wire(self, wiring: Wiring) -> None:
         # pi has no private project settings, so the hooks look up whether a project is on.
-        commands = json.dumps({mode: wiring.command(mode) for mode in ("lines", "call")})
-        text = _source(INSTALLED_EXTENSION).replace("COMMANDS = {}", f"COMMANDS = {commands}")
-        shown = f"an extension that runs: {wiring.command_line('lines')}"
-        wiring.add_script(self.home() / "extensions" / "hardwon.js", text, shown)
+        extension.install(wiring, self.home() / "extensions" / "hardwon.js", INSTALLED_EXTENSION)
 
     def rule_files(self, cwd: Path, below: Sequence[Path], env: Env) -> Iterator[Path]:
         home = self.home(env)
@@ -194,13 +185,8 @@ def _as_text(prompt: str) -> str:
 
 
 def _base(request: Request, setup: Json, folder: Path) -> list[str]:
-    save(folder, "setup.json", setup)
-    extension = save(folder, "hardwon.mjs", _source(RUN_EXTENSION))
-    return ["--mode", "json", "--extension", extension, *flag("--model", request.model)]
-
-
-def _source(name: str) -> str:
-    return Path(__file__).with_name(name).read_text(encoding="utf-8")
+    file = extension.for_run(folder, setup, RUN_EXTENSION)
+    return ["--mode", "json", "--extension", file, *flag("--model", request.model)]
 
 
 def _may_redirect(project: Path) -> bool:

@@ -18,6 +18,7 @@ _MODULES = {
     "claude": "hardwon.harnesses.claude",
     "codex": "hardwon.harnesses.codex",
     "pi": "hardwon.harnesses.pi",
+    "opencode": "hardwon.harnesses.opencode",
 }
 NAMES = tuple(_MODULES)
 # The harness of a server's agent whose definition names none.

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from hardwon.errors import FormatError
 from hardwon.harnesses.transcripts.reader import Transcript
 from hardwon.harnesses.transcripts.search import Found, transcripts_at, transcripts_of
+from hardwon.harnesses.transcripts.storage import is_there, status_of
 from hardwon.reflection.episode import episode_id
 from hardwon.store import off_switch
 from hardwon.store.locate import Env, data_folder, find_project
@@ -51,7 +52,7 @@ def without_off(found: Found, data: Path | None = None, env: Env = os.environ) -
         try:
             if transcript.path in unread:
                 continue
-            if transcript.path.stat().st_mtime >= min(starts) - _SLACK_SECONDS:
+            if transcript.status().modified >= min(starts) - _SLACK_SECONDS:
                 traces[transcript] = _trace(transcript, periods)
         except OSError:
             continue  # Whoever reads it next reports that.
@@ -68,7 +69,7 @@ def without_off(found: Found, data: Path | None = None, env: Env = os.environ) -
 
 def check_transcript(path: str, data: Path, env: Env) -> None:
     """Put a conversation on record if it is a fork of one that was off. It may have no file yet."""
-    without_off(transcripts_at([Path(path)] if os.path.isfile(path) else []), data, env)
+    without_off(transcripts_at([Path(path)] if is_there(Path(path)) else []), data, env)
 
 
 def _known(data: Path, env: Env = os.environ) -> dict[str, OffConversation]:
@@ -83,7 +84,7 @@ def _known(data: Path, env: Env = os.environ) -> dict[str, OffConversation]:
                 others = in_project(mark.folder).transcripts
                 paths = [each.path for each in others if mark.id in each.path.name]
             for path in paths:
-                if (size := path.stat().st_size) != mark.size:
+                if (size := status_of(path).version) != mark.size:
                     events = sorted({*mark.events, *_trace(Transcript(path), ()).events})
                     marks[mark.id] = mark._replace(transcript=str(path), size=size, events=events)
                     off_switch.save_conversation(data, marks[mark.id])
@@ -128,7 +129,7 @@ def _left_out(traces: dict[Transcript, _Trace], marks: dict[str, OffConversation
 def _record(
     data: Path, marks: dict[str, OffConversation], transcript: Transcript, trace: _Trace
 ) -> None:
-    id, since = trace.conversation, transcript.path.stat().st_mtime
+    id, since = trace.conversation, transcript.status().modified
     mark = marks.get(id) or OffConversation(id, transcript.folder, since, str(transcript.path))
     if id not in marks or not trace.events.issubset(mark.events):
         marks[id] = mark._replace(events=sorted({*mark.events, *trace.events}))

@@ -166,7 +166,7 @@ def _read_changed(
     for transcript in tracked(transcripts, "Reading conversations"):
         size, key = ledger.files.get(key_of(transcript.path), (None, ""))
         try:
-            if transcript.path.stat().st_size == size:
+            if transcript.status().version == size:
                 unchanged.append((key, transcript))
             else:
                 _read(transcript, since, conversations)
@@ -185,7 +185,7 @@ def _read_changed(
 def _read(
     transcript: Transcript, since: Mapping[str, float], conversations: dict[str, _Conversation]
 ) -> None:
-    size, providers, is_whole = transcript.path.stat().st_size, set(), True
+    size, providers, is_whole = transcript.status().version, set(), True
 
     def events() -> Iterator[Event]:
         nonlocal is_whole

@@ -12,7 +12,8 @@ from pathlib import Path
 from hardwon.evidence.recurrence import Covered, Failure, Recurrence, Tally, editing_tally
 from hardwon.files import StrPath
 from hardwon.harnesses.transcripts.events import time_of
-from hardwon.harnesses.transcripts.lines import CHUNK, read_lines
+from hardwon.harnesses.transcripts.lines import read_lines
+from hardwon.harnesses.transcripts.storage import open_transcript
 from hardwon.notes.note import Note
 from hardwon.reflection.episode import Episode
 from hardwon.reflection.history import MistakeReport, Past, read_past
@@ -89,7 +90,7 @@ def _add(
 def _notes_given(transcript: Path) -> dict[str, float]:
     """Return when a transcript first shows each note's file name in what hardwon told the agent."""
     found: dict[str, float] = {}
-    with suppress(OSError), transcript.open("rb", buffering=CHUNK) as file:
+    with suppress(OSError), open_transcript(transcript) as file:
         for line in (line for line, _ in read_lines(file) if b"<learned>" in line):
             with suppress(ValueError, TypeError, AttributeError, RecursionError):
                 text = line.decode(errors="replace")

@@ -189,6 +189,7 @@ def _copy_settings(profile: Profile, env: dict[str, str], home: Path) -> dict[Pa
             data = (source / name).read_bytes()
             # A copy that renewed a login would sign its owner out.
             if name != profile.login_file or b'"refresh' not in data:
+                (copy / name).resolve().parent.mkdir(parents=True, exist_ok=True)
                 write_file(copy / name, data, mode=0o600, durable=False)
     if not _folders(usual):
         env["HOME"] = str(usual := home)

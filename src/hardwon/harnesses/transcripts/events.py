@@ -1,7 +1,7 @@
 """The events that every harness's transcript is read into, and what a format must provide."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -81,6 +81,21 @@ class Parser:
         raise NotImplementedError
 
 
+class Status(NamedTuple):
+    """When a transcript last changed, and a number that changes with it: for a file, its size."""
+
+    version: int
+    modified: float
+
+
+class Database(NamedTuple):
+    """How to read a harness's one database of conversations. Each function may raise `OSError`."""
+
+    conversations: Callable[[Path], Iterable[Path]]
+    records: Callable[[Path], Iterator[Record]]
+    status: Callable[[Path], Status]
+
+
 class Format(NamedTuple):
     """How one harness keeps its transcripts.
 
@@ -97,6 +112,7 @@ class Format(NamedTuple):
     candidates: Callable[[Sequence[Path], Path, Mapping[str, str]], Iterable[Path]]
     is_noise: Callable[[bytes], object]
     input_types: Sequence[str] = ()
+    database: Database | None = None
 
 
 def time_of(record: Record) -> float:

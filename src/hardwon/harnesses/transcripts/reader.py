@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hardwon.errors import FormatError
-from hardwon.harnesses.registry import transcript_readers
-from hardwon.harnesses.transcripts.events import Context, Event, Format, Record, time_of
-from hardwon.harnesses.transcripts.lines import CHUNK, read_lines
+from hardwon.harnesses.transcripts.events import Context, Event, Format, Record, Status, time_of
+from hardwon.harnesses.transcripts.lines import read_lines
+from hardwon.harnesses.transcripts.storage import FORMATS, open_transcript, status_of
 
-FORMATS: list[Format] = [module.FORMAT for module in transcript_readers().values()]
 # Claude Code can write many titles and snapshots before the first message.
 _OPENING_LINES = 2000
 # What decoding and parsing raise for a line of another shape than its type should have.
@@ -32,7 +31,7 @@ class Position(NamedTuple):
 
 
 class Transcript:
-    """One transcript file of any known harness. Another file raises `FormatError`.
+    """One transcript of any known harness. Another file raises `FormatError`.
 
     `folder` is where the conversation began. After `events` has been read to its end, `position`
     says where to go on from, `conversation` has the conversation's id, and `unknown` counts the
@@ -47,17 +46,20 @@ class Transcript:
         self.conversation = self.forked_from = ""
         self.unknown = 0
 
+    def status(self) -> Status:
+        return status_of(self.path)
+
     def events(self, start: Position | None = None) -> Iterator[Event]:
         """Yield the events after `start`. A half-written last line is left for the next time.
 
         A file that has become shorter than `start` was rewritten, and is read from its beginning.
         """
-        if start is None or start.offset > self.path.stat().st_size:
+        if start is None or (not self.format.database and start.offset > self.status().version):
             start = Position()
         state = deepcopy(start.state) or {"context": [self.format.harness], "memory": {}}
         parser = self.format.parser(Context(*state["context"]), state["memory"])
         is_noise, self.unknown, unfinished = self.format.is_noise, 0, False
-        with self.path.open("rb", buffering=CHUNK) as file:
+        with open_transcript(self.path) as file:
             offset = file.seek(start.offset)
             for line, ended in read_lines(file):
                 try:
@@ -78,7 +80,7 @@ class Transcript:
     def inputs(self) -> Iterator[tuple[float, str]]:
         """Yield the time and the whole text of each prompt, tool result and attachment."""
         parser = self.format.parser(Context(self.format.harness), {})
-        with self.path.open("rb", buffering=CHUNK) as file:
+        with open_transcript(self.path) as file:
             for line, _ in read_lines(file):
                 with suppress(*_MALFORMED):
                     record = _record(line)
@@ -103,7 +105,7 @@ def _record(line: bytes) -> Record:
 def _identify(path: Path) -> tuple[Format, str]:
     if path.suffix == ".zst":
         raise FormatError("Compressed transcripts are not read. Unpack them with 'zstd -d'.")
-    with path.open("rb") as file:
+    with open_transcript(path) as file:
         for line, _ in islice(read_lines(file), _OPENING_LINES):
             try:
                 record = _record(line)
@@ -112,4 +114,4 @@ def _identify(path: Path) -> tuple[Format, str]:
                         return each, folder
             except _MALFORMED:
                 continue
-    raise FormatError("No conversation of Claude Code, Codex or pi is in it.")
+    raise FormatError("No conversation of a harness that hardwon knows is in it.")

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from hardwon.errors import FormatError, Missing
 from hardwon.harnesses.registry import get_profile
-from hardwon.harnesses.transcripts.reader import FORMATS, Transcript
+from hardwon.harnesses.transcripts.reader import Transcript
+from hardwon.harnesses.transcripts.storage import FORMATS, is_there, transcripts_in
 
 
 class Found(NamedTuple):
@@ -23,7 +24,13 @@ def transcripts_at(paths: Iterable[Path]) -> Found:
     for path in paths:
         if path.is_dir():
             files += [*path.rglob("*.jsonl"), *path.rglob("*.jsonl.zst")]
-        elif path.is_file():
+            files += [
+                file
+                for each in FORMATS
+                if each.database
+                for file in path.rglob(f"{each.harness}*.db")
+            ]
+        elif is_there(path):
             files.append(path)
         else:
             raise Missing(f"There is no file or folder at {path}.")
@@ -64,8 +71,7 @@ def _opened(files: Iterable[Path]) -> Found:
     found = Found([], [])
     for path in sorted({Path(os.path.realpath(file)) for file in files}):
         try:
-            if path.is_file():
-                found.transcripts.append(Transcript(path))
+            found.transcripts.extend(map(Transcript, transcripts_in(path)))
         except FormatError as error:
             found.skipped.append((path, str(error)))
         except OSError as error:

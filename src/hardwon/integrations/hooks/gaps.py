@@ -109,7 +109,7 @@ def close_gap(conversation: "OpenConversation", slot: Slot) -> None:
     named, session = request.event.get("transcript_path"), request.event["session_id"]
     if not (named and run) or was_off(request.data, session):
         return
-    with suppress(FileNotFoundError, FormatError):
+    with suppress(OSError, FormatError):
         for path in get_profile(request.harness).transcripts_beside(Path(named), session):
             _replay(run, path)
         drop_exchange(run.folder)  # The prompt that was kept for a quote may not be the last.
@@ -121,10 +121,11 @@ def _replay(run: "Run", path: Path) -> None:
     from hardwon.guard.case_values import as_page, case_values_in
     from hardwon.harnesses.transcripts.events import CUT
     from hardwon.harnesses.transcripts.reader import Transcript
+    from hardwon.harnesses.transcripts.storage import open_transcript
 
     transcript = Transcript(path)
     prompts = [each.text for each in transcript.events() if each.kind == "prompt"]
-    with path.open("rb") as lines:
+    with open_transcript(path) as lines:
         kept = (line for line in lines if not transcript.format.is_noise(line))
         pages = [as_page(json_object(line.decode(errors="replace"))) for line in kept]
     # An event has only the two ends of a long prompt, so its whole record stands in for it.

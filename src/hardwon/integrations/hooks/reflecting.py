@@ -18,6 +18,7 @@ from hardwon.files import locked
 from hardwon.guard.env_secrets import secrets_in
 from hardwon.harnesses.route import Route
 from hardwon.harnesses.transcripts.search import transcripts_at, transcripts_of
+from hardwon.harnesses.transcripts.storage import is_there
 from hardwon.host.destination import Origin
 from hardwon.integrations.consent import consent_in
 from hardwon.integrations.hook_state import HookRequest, Installs, Slot
@@ -216,7 +217,7 @@ class Reflector:
     ) -> list[Path]:
         """Return the files of some conversations and of their subagents."""
         named = [Path(each.transcript) for each in conversations if each.transcript]
-        own = transcripts_at(filter(Path.is_file, named)).transcripts
+        own = transcripts_at(filter(is_there, named)).transcripts
         found = {each.path: each for each in own}
         for folder in {conversations[0].cwd, *(each.folder for each in own if each.folder)}:
             others = transcripts_of(Path(folder), None, self._request.env).transcripts
@@ -224,7 +225,7 @@ class Reflector:
         paths, earliest = [], min(since.values()) - _SLACK_SECONDS
         for path, transcript in found.items():
             with suppress(OSError, StopIteration):  # It was deleted, or has no event yet.
-                is_recent = path.stat().st_mtime >= earliest
+                is_recent = transcript.status().modified >= earliest
                 if is_recent and next(transcript.events()).context.conversation in since:
                     paths.append(path)
         return paths

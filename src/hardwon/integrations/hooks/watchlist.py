@@ -101,10 +101,12 @@ class Entry(NamedTuple):
                 self.write(watched._replace(**fields))
 
     def last_active(self, watched: Watched) -> float:
+        from hardwon.harnesses.transcripts.storage import status_of  # It loads the readers.
+
         times = [watched.latest.time]
         for path in filter(None, [str(self.slot.path), watched.transcript]):
             with suppress(OSError):
-                times.append(Path(path).stat().st_mtime)
+                times.append(status_of(Path(path)).modified)
         return max(times)
 
     def is_due(self, watched: Watched) -> bool:
