@@ -2,7 +2,9 @@
 
 It needs `claude` on PATH and the `models` extra. It uses no key, no network and none of your files.
 
-Run, in a clone: python examples/triage/run.py
+Run, in a clone: python examples/triage/run.py [STORE]
+
+The store stays in that new folder, by default a temporary one, for you to look at.
 """
 
 import json
@@ -52,7 +54,7 @@ def hardwon(*arguments):
     return done.stdout
 
 
-def move_into(home, claude, url):
+def move_into(home, claude, url, store):
     """Take a throw-away home, where `claude` leaves a mark each time that it is started."""
     (wrapper := home / "claude").write_text(
         f'#!/bin/sh\nprintf . >> "$HOME/starts"\nexec {shlex.quote(claude)} "$@"\n'
@@ -61,7 +63,7 @@ def move_into(home, claude, url):
     (home / "starts").touch()
     path = f"{home}{os.pathsep}{os.environ['PATH']}"
     os.environ.clear()
-    os.environ.update(HOME=str(home), PATH=path, LANG="C.UTF-8", CI="1")
+    os.environ.update(HOME=str(home), PATH=path, LANG="C.UTF-8", CI="1", HARDWON_STORE=str(store))
     os.environ.update(ANTHROPIC_BASE_URL=url, ANTHROPIC_API_KEY="dummy-key")
     os.environ.update(DISABLE_AUTOUPDATER="1", CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC="1")
     (home / "project").mkdir()
@@ -105,9 +107,13 @@ def main():
     from tests.support.scripted import ScriptedModel
 
     claude = shutil.which("claude") or sys.exit("Install Claude Code first. No login is needed.")
+    store = Path(sys.argv[1] if sys.argv[1:] else tempfile.mkdtemp(prefix="triage-")).resolve()
+    if store.exists() and (store.is_file() or any(store.iterdir())):
+        sys.exit(f"The example needs a new store, and {store} is not empty. Name another folder.")
     with tempfile.TemporaryDirectory() as home, ScriptedModel(reply) as model:
-        move_into(Path(home), os.path.abspath(claude), model.url)
+        move_into(Path(home), os.path.abspath(claude), model.url, store)
         triage(model, Path(home, "starts"))
+    print(f"See its runs and its workflow: hardwon --store {shlex.quote(str(store))} ui")
 
 
 if __name__ == "__main__":

@@ -185,7 +185,7 @@ def test_a_run_s_workflows_use_its_harness_and_its_judge(store, home, project):
 
 def test_the_triage_example(home):
     path = f"{os.path.dirname(needs.program('claude'))}{os.pathsep}{os.environ['PATH']}"
-    command = [sys.executable, needs.ROOT / "examples" / "triage" / "run.py"]
+    command = [sys.executable, needs.ROOT / "examples" / "triage" / "run.py", home / "kept"]
     done = subprocess.run(command, env={"HOME": home, "PATH": path}, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     rows = [line.split(maxsplit=4) for line in done.stdout.splitlines()[1:31]]
@@ -201,6 +201,9 @@ def test_the_triage_example(home):
     canary, active = ("1", "served by the canary"), ("1", "served")
     assert served == [active] * 8 + [canary] * 10 + [active] * 6
     assert "triage: active" in done.stdout
+    assert done.stdout.endswith(f"hardwon --store {home / 'kept'} ui\n")
+    kept = cli("workflows", "show", "triage", "--store", home / "kept").stdout
+    assert "Agent turns saved: 24.\nTried by agents: 4.\nHanded back: 3. Failed: 2." in kept
     assert (
         digest(json.loads((command[1].parent / "triage.json").read_text()))[:12] + "  active"
         in done.stdout

@@ -43,7 +43,7 @@ def revert(draft: Draft, change: str) -> None:
     records = parse_message(commit.message) if commit else []
     if commit is None or len(commit.parents) != 1 or not _is_revertible(records):
         raise Missing("The store has no such change to undo.")
-    for verb, subject, _ in dict.fromkeys(event for each in records for event in each.events):
+    for verb, subject, _ in (event for each in records for event in each.events):
         if [event.sha for event in ledger.events_about(subject, verb)][-1:] != [sha]:
             raise Blocked(_CHANGED)
         # An edit stays in the history, since runs may have been given its words.

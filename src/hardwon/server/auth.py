@@ -1,5 +1,8 @@
 """Authenticate requests by token or cookie, and check their Host, Origin and size.
 
+A browser sends a host's cookies to all its ports. So its cookie counts only together with a key in
+the address, which no other port is ever sent.
+
 This needs no database, so the pages of a local store use the same middleware as the API.
 """
 
@@ -29,6 +32,9 @@ MIN_TOKEN = 32
 MAX_BODY = 1024 * 1024
 SESSION_SECONDS = 30 * 86_400
 API = "/v2/"
+KEY = "key"
+"""The query parameter that holds a browser's key."""
+_PROGRAM = "program."
 _READS = ("GET", "HEAD")
 
 
@@ -100,8 +106,8 @@ class Access:
         self._sessions = sessions or MemorySessions()
         # Browsers send a cookie to every port of a host, so its name differs from that of a second
         # server there.
-        self.cookie = f"hardwon-{self._derived('cookie')[:8]}"
-        self.csrf = self._derived("csrf")
+        self.cookie = f"hardwon-{self.derived('cookie')[:8]}"
+        self.csrf = self.derived("csrf")
         """For a page to put in its forms, and to check with `is_csrf`."""
 
     def is_token(self, given: str) -> bool:
@@ -110,18 +116,31 @@ class Access:
     def is_csrf(self, given: str) -> bool:
         return _same(given, self.csrf)
 
-    def sign_in(self, request: HTTPConnection, response: Response) -> None:
-        """Set the session cookie of a browser that has shown the token, reusing its session."""
-        session = request.cookies[self.cookie] if self._is_signed_in(request) else None
-        if session is None:
-            self._sessions.add(self._key(session := new_token()), time.time() + SESSION_SECONDS)
+    def session_for(self, request: HTTPConnection) -> str:
+        """Return the session of a caller that has shown the token: its own, or a new one."""
+        # A program sends its cookie only where it means to, so its session needs no key.
+        is_program = "text/html" not in request.headers.get("accept", "")
+        session = request.cookies.get(self.cookie, "")
+        if not self._is_live(session) or session.startswith(_PROGRAM) != is_program:
+            session = (_PROGRAM if is_program else "") + new_token()
+            self._sessions.add(self._stored(session), time.time() + SESSION_SECONDS)
+        return session
+
+    def key_of(self, session: str) -> str:
+        """Return what must be in the address for a session's cookie to count, if anything."""
+        is_browser = session and not session.startswith(_PROGRAM)
+        return self.derived(f"key {session}")[:24] if is_browser else ""
+
+    def sign_in(self, request: HTTPConnection, response: Response, session: str = "") -> None:
+        """Set the session cookie of a caller that has shown the token."""
+        session = session or self.session_for(request)
         secure = request.url.scheme == "https"
         response.set_cookie(self.cookie, session, httponly=True, samesite="strict", secure=secure)
 
     def sign_out(self, request: HTTPConnection, response: Response) -> None:
         """End the browser's session, so that no copy of its cookie works."""
         if session := request.cookies.get(self.cookie):
-            self._sessions.remove(self._key(session))
+            self._sessions.remove(self._stored(session))
         response.delete_cookie(self.cookie)
 
     def check_origin(self, request: HTTPConnection) -> None:
@@ -152,17 +171,20 @@ class Access:
         raise Problem(401, "Send the server's token as 'Authorization: Bearer TOKEN'.")
 
     def _is_signed_in(self, request: HTTPConnection) -> bool:
-        session = request.cookies.get(self.cookie)
-        return session is not None and self._sessions.expiry(self._key(session)) > time.time()
+        key = self.key_of(session := request.cookies.get(self.cookie, ""))
+        return (not key or _same(request.query_params.get(KEY, ""), key)) and self._is_live(session)
 
-    def _key(self, session: str) -> str:
-        """Derive a session's stored key.
+    def _is_live(self, session: str) -> bool:
+        return bool(session) and self._sessions.expiry(self._stored(session)) > time.time()
+
+    def _stored(self, session: str) -> str:
+        """Derive what a session is stored under.
 
         It is useless as a cookie, and void if the token changes.
         """
-        return self._derived(f"session {session}")
+        return self.derived(f"session {session}")
 
-    def _derived(self, purpose: str) -> str:
+    def derived(self, purpose: str) -> str:
         return hmac.new(self.token.encode(), purpose.encode(errors="replace"), "sha256").hexdigest()
 
 

@@ -30,14 +30,20 @@ def browser():
     if not _shared:
         chromium = needs.program("chromium")
         playwright = _closing.enter_context(sync_playwright())
-        _shared["browser"] = playwright.chromium.launch(executable_path=chromium)
+        _shared["browser"] = playwright.chromium.launch(
+            executable_path=chromium,
+            ignore_default_args=["--disable-back-forward-cache"],  # People's browsers have it on.
+        )
         _closing.callback(_shared["browser"].close)
     return _shared["browser"]
 
 
 @pytest.fixture
 def visit(browser):
-    """Open a signed-in tab. A script error, a breach of the policy or a call outside fails."""
+    """Open a signed-in tab. A script error, a breach of the policy or a call outside fails.
+
+    Its `goto` adds the browser's key, as a link on one of the pages would.
+    """
     faults, contexts = [], []
 
     def open_tab(url, token, **options):
@@ -47,7 +53,10 @@ def visit(browser):
         context.on("console", lambda line: "Policy" in line.text and faults.append(line.text))
         page = context.new_page()
         if token:
-            context.request.get(f"/?token={token}", max_redirects=0)
+            as_browser = {"Accept": "text/html"}
+            reply = context.request.get(f"/?token={token}", max_redirects=0, headers=as_browser)
+            key, goto = reply.headers["location"].partition("?")[2], page.goto
+            page.goto = lambda path: goto(f"{path}{'&' if '?' in path else '?'}{key}")
         return page
 
     yield open_tab

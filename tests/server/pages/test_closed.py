@@ -5,6 +5,8 @@ import re
 import signal
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 import pytest
@@ -12,7 +14,7 @@ from playwright.sync_api import expect
 
 import hardwon
 from hardwon.server.pages.render import POLICY
-from hardwon.server.pages.site import PAGES
+from hardwon.server.pages.site import LOCAL_PAGES, PAGES
 from tests.support import flows
 from tests.support.pages import OLD, finish, monthly_total, press, save_workflow, showing, warns
 from tests.support.stores import SECRET, cli, commit, git, teach
@@ -29,7 +31,7 @@ def outsider(site, **options):
 def test_every_page_and_action_needs_the_token(store, site):
     store.add(OLD, slug="x")
     with outsider(site, headers={"Origin": site[0]}) as client:
-        for page in PAGES:
+        for page in (*PAGES, *LOCAL_PAGES):
             path = re.sub(r"\{.*\}", "x", page.path)
             form = {"csrf": site[1].csrf, "do": "retire", "text": "New."}
             for reply in (
@@ -82,9 +84,11 @@ def test_odd_addresses_and_forms_get_a_page_and_change_nothing(store, client):
         paths += [f"/{part}/{odd}" for part in ("notes", "runs", "workflows", "static")]
         for path in paths:
             assert client.get(path).status_code in (200, 303, 404, 422), path
-        for path in ("/review", "/review/stale", "/runs/r", "/notes/x", "/workflows/x"):
+        lists = ("/review", "/review/stale", "/review/tidy")
+        for path in (*lists, "/runs/r", "/notes/x", "/workflows/x", "/undo"):
             for do in (odd, "accept", "retire", "outcome", "undo", "demote"):
-                form = f"csrf={client.csrf}&do={do}&id={odd}&path={odd}&outcome={odd}&seen={odd}"
+                names = ("id", "ids", "path", "outcome", "seen", "change")
+                form = f"csrf={client.csrf}&do={do}" + "".join(f"&{n}={odd}" for n in names)
                 assert client.post(path, content=form).status_code in (404, 409, 422), (path, do)
     assert git(store, "rev-parse", "main") == head
     assert client.get("/review/").headers["location"] == "/review"
@@ -109,7 +113,7 @@ def test_a_link_on_another_site_signs_in(site, browser):
         page.goto(f'data:text/html,<a href="{url}/runs?token={access.token}">Open</a>')
         page.get_by_role("link").click()
         expect(page.get_by_role("heading", level=1)).to_have_text("Runs")
-        assert page.url == f"{url}/runs"
+        assert re.fullmatch(rf"{url}/runs\?key=\w+", page.url)
 
 
 def test_markup_stays_text_on_every_page(store, page):
@@ -171,3 +175,47 @@ def test_the_command_refuses_inside_a_run_and_a_port_in_use(store, site):
     assert (refused.exit_code, refused.stdout, "for people" in refused.stderr) == (1, "", True)
     taken = cli("ui", "--no-browser", "--port", site[0].rpartition(":")[2], store=store)
     assert (taken.exit_code, "Try another --port" in taken.stderr) == (2, True)
+
+
+def test_what_another_port_receives_opens_nothing(store, site, browser):
+    class Other(BaseHTTPRequestHandler):
+        def do_GET(self):
+            received.append(self.headers)
+            self.send_response(200)
+            self.end_headers()
+
+    (url, access), received = site, []
+    store.add(OLD, slug="limit")
+    with ThreadingHTTPServer(("127.0.0.1", 0), Other) as other, browser.new_context() as context:
+        threading.Thread(target=other.serve_forever, args=[0.01], daemon=True).start()
+        page = context.new_page()
+        page.goto(f"{url}/notes/limit?token={access.token}")
+        key = page.url.partition("key=")[2]
+        with page.expect_response(lambda reply: reply.request.method == "POST") as pinned:
+            press(page, "Pin")
+        said = pinned.value.header_value("set-cookie").partition(";")[0]
+        expect(page.locator(".toast")).to_contain_text("Pinned limit")
+        with page.expect_navigation():
+            page.evaluate(f"location = 'http://127.0.0.1:{other.server_port}/'")
+        assert page.evaluate("localStorage.length") == 0
+        other.shutdown()
+        cookie = received[0]["Cookie"]
+        assert (key in str(received[0]), "limit" in said) == (False, False)
+        with outsider(site, headers={"Cookie": cookie, "Origin": url}) as client:
+            form = {"csrf": access.csrf, "text": "A note."}
+            replies = [client.get("/notes"), client.post("/notes", data=form)]
+            assert [(each.status_code, key in each.text) for each in replies] == [(401, False)] * 2
+            assert client.get(f"/notes?key={key}").status_code == 200
+        with outsider(site, headers={"Cookie": cookie.replace("=", "=program.", 1)}) as client:
+            assert client.get("/notes").status_code == 401
+        with outsider(site) as client:
+            assert client.get(f"/notes?key={key}").status_code == 401
+        # The person's own typed address still opens, and so does a colleague's link.
+        for typed in ("/notes?q=payouts", "/notes?q=payouts&key=theirs"):
+            page.goto(url + typed)
+            expect(page.get_by_role("link", name=OLD)).to_be_visible()
+        press(page, "Sign out")
+        expect(page.get_by_label("Token")).to_be_visible()
+        page.evaluate("history.back()")
+        page.wait_for_url("**/notes?*")
+        expect(page.get_by_label("Token")).to_be_visible()

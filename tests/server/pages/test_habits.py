@@ -20,7 +20,7 @@ def held(store):
 
 @pytest.fixture(params=["back/forward cache", "no cache"])
 def tab(request, browser, site):
-    """Playwright turns the cache off, and people's browsers have it on."""
+    """A browser of its own, signed in as a person's is, in which addresses are typed."""
     kept = ["--disable-back-forward-cache"] if request.param != "no cache" else []
     chromium = needs.program("chromium")
     with browser.browser_type.launch(executable_path=chromium, ignore_default_args=kept) as own:

@@ -47,7 +47,7 @@ def test_a_run_is_started_watched_reviewed_and_undone(api, page):
     expect(status).to_contain_text("completed")
     expect(page.locator("#learning")).to_contain_text("Totals are in cents.")
     assert page.evaluate("window.same")
-    run = page.url.rpartition("/")[2]
+    run = page.url.partition("?")[0].rpartition("/")[2]
     expect(log.get_by_role("listitem")).to_have_count(len(api.rows(run)))
     assert (barriers(page), log.locator("img").count()) == ([], 0)
     press(page, "Undo")
@@ -124,3 +124,24 @@ def test_signing_out_closes_a_run_that_another_tab_is_watching(api, page):
     press(other, "Sign out")
     expect(page.get_by_label("Token")).to_be_visible()
     api.harness.go.set()
+
+
+def test_eight_open_runs_leave_the_site_usable(api, page):
+    agent = api.agent(name="Many")
+    runs = [api.start(agent, f"say number {n}\nwait") for n in range(8)]
+    page.goto(f"/agents/{agent}/runs")
+    links = [page.locator(f"a[href*={run}]").get_attribute("href") for run in runs]
+    tabs = [page.context.new_page() for _ in runs]
+    for tab, link in zip(tabs, links, strict=True):
+        with tab.expect_response("**/events?*"):
+            tab.goto(link)
+    press(tabs[-1], "Cancel the run")
+    expect(tabs[-1].locator("#status")).to_contain_text("cancelled")
+    expect(tabs[0].locator("#offline")).to_be_hidden()
+    tabs[0].get_by_role("link", name="Agents").click()
+    expect(tabs[0].get_by_role("heading", level=1)).to_have_text("Agents")
+    tabs[0].evaluate("history.back()")
+    api.harness.go.set()
+    for tab, run in zip(tabs[:2], runs, strict=False):
+        expect(tab.locator("#status")).to_contain_text("completed")
+        expect(tab.get_by_role("log").get_by_role("listitem")).to_have_count(len(api.rows(run)))

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 import hardwon.server.pages
 from tests.support.pages import LESSONS, barriers, lived_in
 
-LISTS = ["/", "/review", "/review/stale", "/notes", "/runs", "/workflows"]
+LISTS = ["/", "/review", "/review/stale", "/review/tidy", "/notes", "/runs", "/workflows"]
 PHONE = {"viewport": {"width": 320, "height": 640}, "has_touch": True, "color_scheme": "dark"}
 TONES = ("good", "warn", "bad", "info")
 
@@ -34,7 +34,7 @@ def test_a_full_store_has_no_barriers(store, site, visit):
     stats = store.stats()
     expect(page.locator(".figures")).to_contain_text(f"{stats.served} agent turns saved")
     expect(page.locator(".figures")).to_contain_text(
-        f"{stats.outcomes['success'] / stats.runs:.0%}"
+        f"{stats.outcomes['success'] / stats.runs:.0%} of all"
     )
 
 

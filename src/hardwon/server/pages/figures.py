@@ -21,6 +21,7 @@ _FEWEST_SLOTS = 12
 
 BOX_WIDTH, BOX_HEIGHT, GAP = 264, 58, 26
 _CELLS = 33  # Characters that fit a box, which uses a fixed-width font.
+_WHOLE = 10**7  # No step's text is longer. Only a box cuts it.
 _LANE_GAP, _LABEL, _PADDING = 20, 26, 14
 _TONES = {
     **dict.fromkeys(("agent", "decide", "extract", "report", "judge", "pick", "sift"), "info"),
@@ -176,7 +177,7 @@ class Diagram(NamedTuple):
 
 def diagram(workflow: Workflow) -> Diagram:
     """Lay out a workflow's steps as a flow chart from top to bottom."""
-    root, document = outline(workflow), workflow.document
+    root, document = outline(workflow, _WHOLE), workflow.document
     given, end = document.get("input", {}).get("schemaId", ""), document["output"]
     steps = (
         Edge("", Step("input", one_line(given), "", (), "")),

@@ -105,11 +105,18 @@ def act_on_stale(request: PageRequest) -> Response:
     verb, name = request.action({"keep": "Kept", "retire": "Retired"}), request.form.get("path", "")
     with request.changing() as store:
         source = _unchanged_source(store, name, request)
+        # The person goes on with the next card. After the last, no skipped one gets the focus.
+        listed, _ = request.paged(
+            PAGE, lambda offset: store.stale(request.project, limit=PAGE + 1, offset=offset), more=1
+        )
+        paths = [each.note.path for each in listed]
+        following = listed[paths.index(name) + 1 :] if name in paths else []
         if verb == "Kept":
             note = store.keep(name, project=request.project)
         else:
             note = store.retire(name, "stale", expect=source)
-    return request.redirect_with(f"{verb} {note.slug}.", request.here())
+    to = request.at_card(following[0].note.id if following else "")
+    return request.redirect_with(f"{verb} {note.slug}.", to, note.id)
 
 
 def _source(store: Store, note: Note) -> str | None:

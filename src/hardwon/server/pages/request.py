@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
-from urllib.parse import quote, unquote, urlencode
+from urllib.parse import quote, urlencode
 
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
@@ -21,12 +21,13 @@ from starlette.routing import Route
 from hardwon.api import Store
 from hardwon.errors import Blocked, HardwonError, Invalid, Missing, TooLarge
 from hardwon.guard.guard import Guard
+from hardwon.server.auth import KEY
+from hardwon.server.pages.flash import Flash
 from hardwon.server.pages.render import html, redirect
 from hardwon.server.pages.sign_in import SignIn, read_form
 from hardwon.server.problems import NoStore, Problem, as_problem
 from hardwon.store.follow import refresh
 
-_MAX_FLASH = 600
 _Item = TypeVar("_Item")
 _warnings: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
 
@@ -80,7 +81,9 @@ class PageRequest:
         self.site: Site | None = None
         self.store_if_any: Store | None = None
         self._store_error: HardwonError = Missing("There is no page at this address.")
-        self._flash_cookie = f"{sign_in.access.cookie}-said"
+        self.key = sign_in.access.key_of(http.cookies.get(sign_in.access.cookie, ""))
+        self._flash = sign_in.flash
+        self._changes: list[str] = []
         self._warned: list[str] = []
 
     def open_site(self, site: Site) -> None:
@@ -105,13 +108,27 @@ class PageRequest:
     def name(self) -> str:
         return str(self.http.path_params["name"])
 
+    @property
+    def agent(self) -> str:
+        return str(self.http.path_params["agent"])
+
+    @property
+    def cursor(self) -> str | None:
+        cursor = self.query.get("cursor", "")
+        return cursor if cursor.isascii() and cursor.isprintable() else None
+
+    @property
+    def kept(self) -> dict[str, str]:
+        """The query that every link and form of this site has to carry."""
+        return {KEY: self.key} if self.key else {}
+
     @contextmanager
     def changing(self) -> Iterator[Store]:
         """Yield the store for a change. Warnings meanwhile, such as a failed push, are shown."""
         assert self.site
         token = _warnings.set(self._warned)
         try:
-            with self.site.changing() as store:
+            with self.site.changing() as store, store.recording() as self._changes:
                 # Fetch teammates' changes first. If the remote is down, the push will report it.
                 refresh(store.repo, say=lambda _: None)
                 yield store
@@ -129,28 +146,35 @@ class PageRequest:
         return int(given) if given.isdecimal() and len(given) < 8 else 0
 
     def paged(
-        self, size: int, read: Callable[[int], tuple[Sequence[_Item], int]]
+        self, size: int, read: Callable[[int], tuple[Sequence[_Item], int]], more: int = 0
     ) -> tuple[Sequence[_Item], Pager]:
         """Read the requested page of a list. `read(offset)` returns the items and their total.
 
         A page past the end gives the last one, since a queue shrinks as it is worked through.
+        `more` items of the next page are included.
         """
         pager = Pager(self.number("page") or 1, size)
         items, total = read(pager.offset)
         if total and not items:
             pager = Pager(-(-total // size), size)
             items, total = read(pager.offset)
-        return items[:size], pager._replace(total=total)
+        return items[: size + more], pager._replace(total=total)
 
     def url(self, *parts: str, **query: object) -> str:
-        path = "/".join([self.site.base if self.site else "", *map(quote, parts)]) or "/"
-        given = urlencode({key: value for key, value in query.items() if value})
-        return f"{path}?{given}" if given else path
+        path = "/".join([self.site.base if self.site else "", *map(quote, parts)])
+        return _address(path, {**self.kept, **query})
+
+    def root(self, *parts: str) -> str:
+        """Return an address on the server, outside this site."""
+        return _address("/".join(["", *map(quote, parts)]), {KEY: self.key})
 
     def here(self, **changes: object) -> str:
         """Return this page's address, with some of its query changed."""
-        given = urlencode({key: value for key, value in {**self.query, **changes}.items() if value})
-        return quote(self.http.scope["path"]) + (given and f"?{given}")
+        return _address(quote(self.http.scope["path"]), {**self.query, **changes})
+
+    def at_card(self, id: str) -> str:
+        """Return this page's address with the focus on a card or, with no id, on none."""
+        return f"{self.here()}#{quote(id, safe='') or 'end'}"
 
     def typed(self, field: str = "text") -> str:
         """Return what the person typed, scrubbed by the guard, to show again after a failure."""
@@ -162,30 +186,39 @@ class PageRequest:
         return now in (self.form.get("seen"), self.form.get("anyway"))
 
     def render(self, template: str, error: HardwonError | None = None, **values: Any) -> Response:
-        flash = self.http.cookies.get(self._flash_cookie)
+        flash = self._flash.read(self.http)
         waiting = 0
         with suppress(HardwonError):
             waiting = self.store.held_count()
         frame = {
             "request": self,
-            "flash": flash and unquote(flash)[:_MAX_FLASH],
+            "flash": flash,
             "error": error and str(error),
             "waiting": waiting,
         }
         response = html(template, frame | values, as_problem(error).status if error else 200)
         if flash is not None:
-            response.delete_cookie(self._flash_cookie)
+            self._flash.clear(response)
         return response
 
     def failed(self, error: HardwonError) -> Response:
         return self.render("error", error, status=as_problem(error).status)
 
-    def redirect_with(self, message: str, to: str) -> Response:
-        """Redirect to a page that shows `message` once, so that a reload repeats nothing."""
+    def redirect_with(self, message: str, to: str, card: str = "") -> Response:
+        """Redirect to a page that shows `message` once, so that a reload repeats nothing.
+
+        If the request made one change, the page offers to undo it, and then to return to `card`.
+        """
         response = redirect(to)
-        flash = quote(" ".join([message, *dict.fromkeys(self._warned)])[:_MAX_FLASH])[:3800]
-        response.set_cookie(self._flash_cookie, flash, 30, httponly=True, samesite="strict")
+        said = " ".join([message, *dict.fromkeys(self._warned)])
+        change = self._changes[0] if len(self._changes) == 1 else ""
+        self._flash.put(response, Flash(said, change, card))
         return response
+
+
+def _address(path: str, query: Mapping[str, object]) -> str:
+    given = urlencode({key: value for key, value in query.items() if value})
+    return (path or "/") + (given and f"?{given}")
 
 
 Handler = Callable[[PageRequest], Response]

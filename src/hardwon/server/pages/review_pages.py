@@ -117,6 +117,10 @@ def answers(store: Store, probabilities: Mapping[str, float]) -> list[Answer]:
     return found
 
 
+def workflow_name(entry: Held) -> str:
+    return entry.slug.rpartition("-")[0]
+
+
 class Queue:
     """The review queue, read once for a request."""
 
@@ -167,7 +171,7 @@ class Queue:
         return Neighbour(id, "missing", "")
 
     def _live_revision(self, entry: Held) -> list[Neighbour]:
-        name = entry.slug.rpartition("-")[0]
+        name = workflow_name(entry)
         return [
             Neighbour(name, each.status, pretty(each.workflow.document), ("workflows", name))
             for each in self._store.workflows()
@@ -177,7 +181,8 @@ class Queue:
 
 def show(request: PageRequest) -> Response:
     queue, rejected = Queue(request.store), request.query.get("show") == "rejected"
-    listed = queue.rejected if rejected else queue.held
+    words = request.query.get("q", "").casefold().split()
+    listed = [each for each in (queue.rejected if rejected else queue.held) if _has(each, words)]
     entries, pager = request.paged(PAGE, lambda offset: (listed[offset:], len(listed)))
     if id := request.query.get("id"):
         if (entry := queue.find(id)) is None:
@@ -186,6 +191,12 @@ def show(request: PageRequest) -> Response:
             )
         entries, rejected = [entry], entry.status == "rejected"
     return _page(request, [queue.card(entry) for entry in entries], None if id else pager, rejected)
+
+
+def _has(entry: Held, words: Sequence[str]) -> bool:
+    parts = (entry.id, entry.slug, entry.text, *entry.runs, *entry.triggers.texts)
+    text = " ".join(parts).casefold() if words else ""
+    return all(word in text for word in words)
 
 
 def _page(
@@ -226,7 +237,7 @@ def act(request: PageRequest) -> Response:
     replaced = ", ".join(other.name for other in card.replaceable)
     message = f"{verb} {name}" + (f", in place of {replaced}." if replace and replaced else ".")
     return request.redirect_with(
-        message, request.here(id=None) + "".join(f"#{each}" for each in near)
+        message, request.here(id=None) + "".join(f"#{each}" for each in near), id
     )
 
 

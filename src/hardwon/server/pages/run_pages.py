@@ -73,7 +73,10 @@ def act(
 def _undo(store: Store, request: PageRequest) -> str:
     if _seen(find(store, request.name)) != request.form.get("seen"):
         raise Outdated("What this run taught changed meanwhile, so nothing was done. Look again.")
+    was_pending = find(store, request.name) is None
     undone = vars(store.undo(request.name, spread="spread" in request.form))
+    if was_pending:
+        return "The run is undone: its proposal is dropped."
     counts = [f"{len(slugs)} {verb}" for verb, slugs in undone.items() if verb != "run" and slugs]
     return f"The run is undone: {', '.join(counts) or 'no note had to change'}."
 

@@ -9,7 +9,8 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import Scope
 
-from hardwon.server.auth import Access
+from hardwon.server.auth import KEY, Access
+from hardwon.server.pages.flash import FlashCookie
 from hardwon.server.pages.render import html, redirect, static_file
 from hardwon.server.problems import Problem
 
@@ -29,6 +30,7 @@ class SignIn:
 
     def __init__(self, access: Access, hint: str, tickets: Collection[str] = ()) -> None:
         self.access = access
+        self.flash = FlashCookie(access)
         self._hint = hint
         self._tickets = dict.fromkeys(tickets, True)
 
@@ -63,29 +65,40 @@ class SignIn:
             response = redirect("/sign-in")
             self.access.sign_out(request, response)
             return response
-        to = _local_address(form.get("next", "/"))
+        to = local_address(form.get("next", "/"))
         # People paste the whole address that was printed, too.
         if not self.access.is_token(form.get("token", "").rpartition("?token=")[2].strip()):
             return self._form(to, wrong=True)
         return self._start_session(request, to)
 
     def _start_session(self, request: HTTPConnection, to: str) -> Response:
+        session = self.access.session_for(request)
+        path, _, query = to.partition("?")
+        pairs = [pair for pair in parse_qsl(query) if pair[0] != KEY]
+        pairs += [(KEY, key)] if (key := self.access.key_of(session)) else []
+        to = f"{path}?{urlencode(pairs)}" if pairs else path
         # After a link from another site, a redirect would still travel without the strict cookie.
         cross_site = request.headers.get("sec-fetch-site") == "cross-site"
         response = html("signed-in", {"to": to}) if cross_site else redirect(to)
-        self.access.sign_in(request, response)
+        self.access.sign_in(request, response, session)
         return response
 
     def _form(self, to: str, *, wrong: bool = False, status: int = 401) -> Response:
-        return html("sign-in", {"to": to, "wrong": wrong, "hint": self._hint}, status)
+        values = {
+            "to": to,
+            "wrong": wrong,
+            "hint": self._hint,
+            "retry": status == 401 and not wrong,
+        }
+        return html("sign-in", values, status)
 
 
 def _address(request: HTTPConnection) -> str:
     query = urlencode([pair for pair in request.query_params.multi_items() if pair[0] != "token"])
-    return _local_address(quote(request.scope["path"]) + (query and f"?{query}"))
+    return local_address(quote(request.scope["path"]) + (query and f"?{query}"))
 
 
-def _local_address(address: str) -> str:
+def local_address(address: str) -> str:
     """Return the address if it can only lead to this server, or else the first page."""
     address = quote(address, safe="/?&=%+")
     return address if address.startswith("/") and not address.startswith("//") else "/"

@@ -4,9 +4,12 @@ from starlette.responses import Response
 
 from hardwon.api import Store
 from hardwon.curation.trials import Standing
-from hardwon.errors import Missing
+from hardwon.errors import HardwonError, Missing
 from hardwon.server.pages.figures import diagram
+from hardwon.server.pages.render import redirect
 from hardwon.server.pages.request import Outdated, PageRequest, fingerprint
+from hardwon.server.pages.review_pages import workflow_name
+from hardwon.store.review_queue import Held
 from hardwon.workflows.canonical import compact, pretty
 from hardwon.workflows.trial_files import Check
 
@@ -14,33 +17,48 @@ from hardwon.workflows.trial_files import Check
 def show_all(request: PageRequest) -> Response:
     order = ("active", "trial", "demoted")
     standings = sorted(request.store.workflows(), key=lambda each: order.index(each.status))
-    return request.render("workflows", standings=standings)
+    return request.render("workflows", standings=standings, held=_held(request.store))
 
 
-def show(request: PageRequest, error: Outdated | None = None) -> Response:
-    standing = _find(request.store, request.name)
-    live = standing.workflow
-    checks = [_check_text(check) for check in standing.trial.when]
+def show(request: PageRequest, error: HardwonError | None = None) -> Response:
+    store = request.store
+    held = [entry for name, entry in _held(store) if name == request.name]
+    try:
+        standing = _find(store, request.name)
+    except Missing:
+        if not held:
+            raise
+        return redirect(request.url("review", id=held[0].id))
+    trial = standing.trial
+    shown = trial.revision(request.query.get("revision", "")) or trial.live or trial.last_demoted
+    workflow = store.workflow_revision(standing.name, shown.sha256) if shown else None
     return request.render(
         "workflow",
         error,
         standing=standing,
         seen=_seen(standing),
-        checks=checks,
-        diagram=live and diagram(live),
-        document=live and pretty(live.document),
+        checks=[_check_text(check) for check in trial.when],
+        held=held,
+        shown=shown,
+        diagram=workflow and diagram(workflow),
+        document=workflow and pretty(workflow.document),
     )
 
 
 def act(request: PageRequest) -> Response:
-    request.action({"demote": True})
-    with request.changing() as store:
-        if _seen(_find(store, request.name)) != request.form.get("seen"):
-            return show(
-                request, Outdated("Its live revision changed meanwhile, so nothing was done.")
-            )
-        item = store.demote(request.name)
-    return request.redirect_with(item.text or f"Demoted {request.name}.", request.here())
+    change = request.action({"demote": Store.demote, "restore": Store.restore_workflow})
+    try:
+        with request.changing() as store:
+            if _seen(_find(store, request.name)) != request.form.get("seen"):
+                raise Outdated("Its revisions changed meanwhile, so nothing was done.")
+            item = change(store, request.name)
+    except HardwonError as error:
+        return show(request, error)
+    return request.redirect_with(item.text or "Done.", request.here(revision=None))
+
+
+def _held(store: Store) -> list[tuple[str, Held]]:
+    return [(workflow_name(entry), entry) for entry in store.held() if entry.kind == "workflow"]
 
 
 def _find(store: Store, name: str) -> Standing:
@@ -51,8 +69,8 @@ def _find(store: Store, name: str) -> Standing:
 
 
 def _seen(standing: Standing) -> str:
-    live = standing.trial.live
-    return fingerprint(live and (live.sha256, live.status))
+    revisions = (standing.trial.live, standing.trial.last_demoted)
+    return fingerprint([each and (each.sha256, each.status) for each in revisions])
 
 
 def _check_text(check: Check) -> str:

@@ -3,11 +3,23 @@
 
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 
+// The cookie counts only with a key in the address. This port's storage has it for typed addresses.
+try {
+  const { sessionKey, retry } = document.body.dataset;
+  if (sessionKey) localStorage.setItem("key", sessionKey);
+  const [address, key] = [new URL(location), localStorage.getItem("key")];
+  if (retry !== undefined && key && key !== address.searchParams.get("key")) {
+    address.searchParams.set("key", key);
+    document.body.hidden = true;
+    location.replace(address);
+  }
+} catch {} // Storage is switched off.
+
 // A screen reader announces a status when it changes, and not when it comes with the page.
 for (const toast of all(".toast")) {
   const said = toast.querySelector("[role=status]");
   setTimeout(() => said.replaceChildren(said.textContent), 200);
-  toast.querySelector("button").addEventListener("click", () => toast.remove());
+  toast.querySelector(":scope > button").addEventListener("click", () => toast.remove());
 }
 
 // A diagram that is wider than the screen has its first step in the middle.
@@ -57,7 +69,9 @@ function reviewKey(event) {
   const cards = all(".held");
   const card = event.target.closest(".held");
   const key = event.key.toLowerCase();
-  if (key === "j" || key === "k") {
+  if (key === "u") {
+    if (!event.repeat && !isEcho(event)) document.querySelector(".toast [data-key]")?.click();
+  } else if (key === "j" || key === "k") {
     const next = card ? cards[cards.indexOf(card) + (key === "j" ? 1 : -1)] : cards[0];
     next?.focus({ preventScroll: true });
     next?.scrollIntoView();
@@ -73,16 +87,19 @@ function reviewKey(event) {
 }
 
 const problem = document.querySelector("[role=alert]");
-(problem ?? document.querySelector(".held:target") ?? document.querySelector(".held"))?.focus({
-  preventScroll: true,
-});
+const first = location.hash ? all(".held").find((card) => `#${card.id}` === location.hash) : all(".held")[0];
+(problem ?? first)?.focus({ preventScroll: true });
 
 for (const log of all("[data-events]")) {
   const source = new EventSource(log.dataset.events);
   const offline = document.getElementById("offline");
-  source.addEventListener("open", () => (offline.hidden = true));
+  // The server closes after each answer, which is an error too. Two in a row mean that it is gone.
+  let answered = false;
+  const shown = {};
+  source.addEventListener("open", () => (offline.hidden = answered = true));
   source.addEventListener("error", async () => {
-    offline.hidden = false;
+    offline.hidden = answered;
+    answered = false;
     if (source.readyState !== EventSource.CLOSED) return;
     const answer = await fetch(location.href, { method: "HEAD" }).catch(() => null);
     if (answer?.status === 401) location.reload(); // Signed out, so the page goes too.
@@ -95,8 +112,11 @@ for (const log of all("[data-events]")) {
   source.addEventListener("state", (event) => {
     const fresh = new DOMParser().parseFromString(event.data, "text/html");
     for (const part of all("[data-live]", fresh)) {
+      if (shown[part.id] === part.innerHTML) continue;
+      shown[part.id] = part.innerHTML;
       document.getElementById(part.id).replaceChildren(...part.childNodes);
     }
   });
   source.addEventListener("end", () => source.close());
+  addEventListener("pageshow", (event) => event.persisted && location.reload());
 }
