@@ -1,7 +1,8 @@
 """Time what hooks add in real Claude Code: python benchmarks/hook_overhead.py [NOTES] [--semantic]
 
-Two conversations of one install take turns, one of them with every hook switched off. The model is
-scripted, and its own time is left out. With --semantic, the notes are embedded first.
+Three conversations of one install take turns. One has every hook switched off, and one has them
+answered by a server that does nothing. The model is scripted, and its own time is left out. With
+--semantic, the notes are embedded first.
 """
 
 import json
@@ -26,9 +27,13 @@ from tests.support.embedding import model_folder
 from tests.support.harness import harness_env
 from tests.support.scripted import Call, ScriptedModel, Shell
 
-TURNS, WARM_UP, CALLS = 14, 2, 3
+TURNS, WARM_UP, CALLS = 24, 2, 3
 STREAM = ["-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]
 REMINDER = "Pack the repository only at night."
+EMPTY = {
+    "command": sys.executable,
+    "args": [str(Path(__file__).resolve().with_name("empty_server.py"))],
+}
 
 
 class Conversation:
@@ -88,32 +93,35 @@ def main(count, semantic):
     with tempfile.TemporaryDirectory() as home, ScriptedModel() as model:
         project = set_up(home, model, count, semantic)
         bare = Conversation(model, "--settings", '{"disableAllHooks": true}')
-        both = [bare, hooked := Conversation(model)]
+        servers = json.dumps({"mcpServers": {"hardwon": EMPTY}})
+        empty = Conversation(model, "--strict-mcp-config", "--mcp-config", servers)
+        conversations = [bare, empty, Conversation(model)]
         for number, task in enumerate(corpus.tasks(TURNS)):
             if number == WARM_UP:
-                used = {each: each.cpu() for each in both}
-                for each in both:
+                used = {each: each.cpu() for each in conversations}
+                for each in conversations:
                     each.times.clear()
             calls = []
             for n in range(CALLS):
                 (file := project / f"{number}-{n}.txt").write_text("Hello.\n")
                 calls.append(("A shell command", Shell(f"echo {number} {n}")))
                 calls.append(("A file read", Call("Read", {"file_path": str(file)})))
-            for each in both if number % 2 else reversed(both):
+            for each in conversations if number % 2 else reversed(conversations):
                 each.turn(task, calls)
-        medians = [{k: statistics.median(v) for k, v in each.times.items()} for each in both]
-        for each, row in zip(both, medians, strict=True):
+        medians = [
+            {k: statistics.median(v) for k, v in each.times.items()} for each in conversations
+        ]
+        for each, row in zip(conversations, medians, strict=True):
             for who, seconds in each.cpu().items():
                 label = f"CPU of {who}, a turn of {2 * CALLS} calls"
                 row[label] = 1000 * (seconds - used[each][who]) / (TURNS - WARM_UP)
             each.turn("Tidy up.", [("", Shell("git gc -h"))])
             each.close()
-        assert [REMINDER in each.asked.text for each in (bare, hooked)] == [False, True]
+        assert [REMINDER in each.asked.text for each in conversations] == [False, False, True]
         await_detached()
-    print(f"| At {count:,} notes | No hooks, ms | Hooks, ms | Added |\n| --- | --- | --- | --- |")
+    print(f"| Ms, at {count:,} notes | No hooks | Empty hooks | hardwon |\n|{' --- |' * 4}")
     for label in medians[0]:
-        before, after = (each[label] for each in medians)
-        print(f"| {label} | {before:.1f} | {after:.1f} | {after - before:.1f} |")
+        print(f"| {label} |", *(f"{each[label]:.1f} |" for each in medians))
 
 
 if __name__ == "__main__":
