@@ -21,6 +21,9 @@ from typing import TypeVar
 import corpus
 
 from hardwon import JudgeFailed, Note, Store
+from hardwon.curation.tidy.ask import merged_texts
+from hardwon.curation.tidy.suggestions import key_of
+from hardwon.judges.questions import DEFAULT_THRESHOLDS
 from hardwon.judges.remote_judge import Prompt, PromptedJudge
 
 SET = Path(__file__).parent / "recall-set"
@@ -93,12 +96,23 @@ def quality(asks: Path, folders: Sequence[str]) -> None:
         labels[frozenset((f"a{n}", f"b{n}"))] = "overlaps"
     print("Labelled:", dict(Counter(labels.values())))
     with tempfile.TemporaryDirectory() as root:
-        report(store_with(Path(root), older, newer), asks, labels)
+        report(store := store_with(Path(root), older, newer), asks, labels)
+        merging(store, asks, labels)
     for folder in folders:
         print(Path(folder).name)
         with tempfile.TemporaryDirectory() as root:
             (store := Store.init(root)).import_folder(folder)
             report(store, asks, {})
+
+
+def merging(store: Store, asks: Path, labels: Mapping[frozenset[str], str]) -> None:
+    """Give the merging prompt the overlaps, and contradictions that a judge might have missed."""
+    named = [names for names, label in labels.items() if label in ("overlaps", "contradicts")]
+    pairs = sorted(([store.note(name) for name in sorted(names)] for names in named), key=key_of)
+    with suppress(JudgeFailed):
+        texts = merged_texts(Replayed(asks), pairs, store.context.guard(), DEFAULT_THRESHOLDS)
+        merged = (pair for pair in pairs if key_of(pair) in texts)
+        print("  Merged:", dict(Counter(labels[frozenset(n.slug for n in p)] for p in merged)))
 
 
 def report(store: Store, asks: Path, labels: Mapping[frozenset[str], str]) -> None:

@@ -18,9 +18,10 @@ from hardwon.notes.layout import CAPS
 from hardwon.notes.lines import clipped, read_lines
 from hardwon.notes.note import Note, full_text
 from hardwon.runs.context import Context
-from hardwon.runs.moved import MARK, RULE_FILES, loaded_marks, mark_of
+from hardwon.runs.moved import MARK, loaded_marks, mark_of
 from hardwon.store.locate import find_project
 
+RULE_FILES = ("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md")
 _HEADING = "## Lessons learned"
 _CLAUDE_SKILLS, _AGENT_SKILLS = ".claude/skills", ".agents/skills"
 # The Agent Skills format's limits.

@@ -18,8 +18,6 @@ from hardwon.notes.note import Note, full_text
 from hardwon.store.locate import find_project
 from hardwon.store.view import IDLE, Listing, View
 
-RULE_FILES = ("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md")
-"""Where a moved note may be, from the top of a project."""
 MARK = "<!-- hardwon "
 
 _AFTER_TEXT = rf"\S\s*{MARK}(\S+ \w+) -->"
@@ -51,7 +49,8 @@ def loaded_marks(
     top, _ = find_project(cwd := cwd.resolve(), env)
     skills = (file for each in profile.skill_folders for file in (top / each).glob("*/SKILL.md"))
     marks = {mark for file in filter(os.path.isfile, skills) for mark in _in_skill(file)}
-    files = filter(os.path.isfile, (top / name for name in RULE_FILES))
+    names = {*Profile.project_rules, *profile.project_rules, *profile.rule_marks}
+    files = filter(os.path.isfile, (top / name for name in names))
     if texts := {f.resolve(): text for f in files if MARK in (text := read_rule_file(f))}:
         limit = profile.rules_limit(top, env)
         for file in texts.keys() & {each.resolve() for each in profile.rule_files(cwd, (), env)}:

@@ -126,8 +126,7 @@ def compare(context: Context, comparison: Comparison, judge: Judge) -> None:
         ]
         related = list(zip(batch, relations, strict=True))
         wanted = [pair for pair, relation in related if _needs_writing(pair, relation)]
-        texts = _write(judge, wanted, guard) if wanted and isinstance(judge, Prompted) else {}
-        texts = _faithful(cached, wanted, texts, table)
+        texts = merged_texts(judge, wanted, guard, table)
         found = {
             key_of(pair): Finding(pair[0].id, pair[1].id, relation, texts.get(key_of(pair)))
             for pair, relation in related
@@ -168,6 +167,15 @@ def _needs_writing(pair: list[Note], relation: str) -> bool:
     if relation in ("unrelated", "outdated", "contradicts", "unsure") or covered(pair, relation):
         return False
     return _is_whole(pair) and joined("overlaps", by_worth(pair)) is not None
+
+
+def merged_texts(
+    judge: Judge, pairs: list[list[Note]], guard: Guard, table: questions.ThresholdTable
+) -> dict[str, str]:
+    """Have a general model write each pair as one note. Return those that pass, by `key_of`."""
+    if not (pairs and isinstance(judge, Prompted)):
+        return {}
+    return _faithful(CachedJudge(judge), pairs, _write(judge, pairs, guard), table)
 
 
 def _write(model: Prompted, pairs: list[list[Note]], guard: Guard) -> dict[str, str]:

@@ -7,6 +7,7 @@ from hardwon.notes.layout import INDEX
 from hardwon.notes.note import Note, parse_note
 from hardwon.store.ledger import PastEvent
 from hardwon.store.trailers import Record
+from hardwon.store.view import View
 
 RUN_PREFIX = "tidy-"
 DETAIL = "tidy"
@@ -52,6 +53,20 @@ def unmerge(draft: Draft, id: str) -> tuple[list[Note], list[Note]]:
     if not (kept := _revert(draft, edits[0])):
         unclean += draft.active([into])
     return [*restored, *filter(None, (kept, *merged))], unclean
+
+
+def merged_into(view: View, id: str) -> list[Note]:
+    """List the notes that may have a note's words, because `tidy` rewrote them to take it in."""
+    found: dict[str, Note] = {}
+    waiting = [id]
+    while waiting:
+        for event in view.ledger.events_about(waiting.pop(), "superseded"):
+            into = event.detail.removeprefix("by ")
+            edits = view.ledger.events_about(into, "edited")
+            if into not in found and any((e.sha, e.detail) == (event.sha, DETAIL) for e in edits):
+                found |= {into: note for note in view.notes(view.rows_with_id(into))}
+                waiting += [into] if into in found else []
+    return [note for note in found.values() if note.id != id]
 
 
 def _standing(events: Sequence[PastEvent]) -> Iterator[PastEvent]:
