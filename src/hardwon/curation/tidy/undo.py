@@ -57,16 +57,15 @@ def unmerge(draft: Draft, id: str) -> tuple[list[Note], list[Note]]:
 
 def merged_into(view: View, id: str) -> list[Note]:
     """List the notes that may have a note's words, because `tidy` rewrote them to take it in."""
-    found: dict[str, Note] = {}
-    waiting = [id]
+    found, waiting = [id], [id]
     while waiting:
         for event in view.ledger.events_about(waiting.pop(), "superseded"):
             into = event.detail.removeprefix("by ")
             edits = view.ledger.events_about(into, "edited")
             if into not in found and any((e.sha, e.detail) == (event.sha, DETAIL) for e in edits):
-                found |= {into: note for note in view.notes(view.rows_with_id(into))}
-                waiting += [into] if into in found else []
-    return [note for note in found.values() if note.id != id]
+                found.append(into)
+                waiting.append(into)
+    return view.notes([row for each in found[1:] for row in view.rows_with_id(each)])
 
 
 def _standing(events: Sequence[PastEvent]) -> Iterator[PastEvent]:
