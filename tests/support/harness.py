@@ -5,8 +5,11 @@ import os
 from pathlib import Path
 
 from tests.support import needs
+from tests.support.scripted import Call
 
 HARNESSES = ("claude", "codex", "pi")
+# Their hooks are all commands. To keep the suite short, they take only some of the others' tests.
+COMMAND_HOOKS = ("gemini", "copilot")
 KEY = "dummy-key"
 
 # What a user would pass to let the agent run shell commands in its working directory.
@@ -14,6 +17,8 @@ SHELL_ARGS = {
     "claude": ["--allowedTools", "Bash"],
     "codex": ["--sandbox", "workspace-write"],
     "pi": [],
+    "gemini": ["--allowed-tools", "run_shell_command"],
+    "copilot": ["--allow-tool", "shell"],
 }
 
 PRICES = {"input": 1, "output": 5, "cacheRead": 0, "cacheWrite": 0}  # dollars a million tokens
@@ -33,17 +38,29 @@ name = "scripted"
 base_url = "{url}/v1"
 env_key = "OPENAI_API_KEY"
 """
+GEMINI_SETTINGS = {
+    "security": {"auth": {"selectedType": "gemini-api-key"}, "folderTrust": {"enabled": False}},
+    "model": {"name": "scripted"},
+    "privacy": {"usageStatisticsEnabled": False},
+    "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+}
 
 
 def harness_env(home, model):
-    """Set `home` up as a user of all three would have, and return their whole environment."""
+    """Set `home` up as a user of them all would have, and return their whole environment."""
     provider = {
         "baseUrl": model.url,
         "api": "anthropic-messages",
         "apiKey": "$ANTHROPIC_API_KEY",
         "models": [{"id": "scripted"}, {"id": "other"}, {"id": "priced", "cost": PRICES}],
     }
+    own = {"name": "own", "type": "anthropic", "baseUrl": model.url, "apiKey": KEY}
+    models = [{"id": id, "provider": "own"} for id in ("scripted", "other")]
     files = {
+        ".gemini/settings.json": json.dumps(GEMINI_SETTINGS),
+        ".gemini/.env": f"GEMINI_API_KEY={KEY}\nGOOGLE_GEMINI_BASE_URL={model.url}\n",
+        ".copilot/providers.json": json.dumps({"providers": [own], "models": models}),
+        ".copilot/settings.json": '{"model": "own/scripted"}',
         ".claude/settings.json": "{}",
         ".codex/config.toml": CODEX_CONFIG.format(url=model.url),
         ".pi/agent/models.json": json.dumps({"providers": {"scripted": provider}}),
@@ -64,5 +81,14 @@ def harness_env(home, model):
         "DISABLE_AUTOUPDATER": "1",
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         "PI_OFFLINE": "1",
+        "COPILOT_OFFLINE": "true",
+        # Or it would unpack itself in each home.
+        "COPILOT_PKG_CACHE_HOME": str(needs.ROOT / ".tools" / "copilot" / "cache"),
         "HARDWON_SEMANTIC": "off",
     }
+
+
+def reading(name, path):
+    """The call with which Gemini CLI or Copilot CLI reads a file."""
+    tool, field = {"gemini": ("read_file", "file_path"), "copilot": ("view", "path")}[name]
+    return Call(tool, {field: str(path)})

@@ -13,7 +13,7 @@ from hardwon.harnesses.registry import get_harness
 from tests.support.harness import SHELL_ARGS, harness_env
 from tests.support.judging import approving, is_judging, judged_by
 
-HEADLESS = {"claude": ["-p"], "codex": ["exec"], "pi": ["--print"]}
+HEADLESS = {"claude": ["-p"], "codex": ["exec"], "pi": ["--print"], "gemini": [], "copilot": []}
 
 
 def await_work(home):

@@ -1,4 +1,4 @@
-"""A scripted model on loopback. It speaks Anthropic Messages and OpenAI Responses.
+"""A scripted model on loopback. It speaks Anthropic Messages, OpenAI Responses and Gemini's API.
 
     with ScriptedModel(steps(Call("learn", {"type": "fact", "text": "..."}), "Done.")) as model:
         ...  # point a client at model.url (Anthropic) or model.url + "/v1" (OpenAI)
@@ -11,6 +11,7 @@ Leaving the block then fails the test, as it does when the script raised.
 """
 
 import json
+import re
 import threading
 import uuid
 from contextlib import suppress
@@ -83,7 +84,8 @@ class Asked:
 
     def tool(self, *names):
         """The declared name of the first of these tools that there is."""
-        found = (t for n in names for t in self.tools if t == n or t.endswith(f"__{n}"))
+        prefixed = r"(.*__|mcp_hardwon_|hardwon-)?"
+        found = (t for n in names for t in self.tools if re.fullmatch(prefixed + re.escape(n), t))
         return next(found, None)
 
 
@@ -107,7 +109,10 @@ def resolve(part, asked):
             script = f"text(await tools.exec_command({json.dumps({'cmd': part.command})}))"
             part = Call("exec", script)
         else:
-            part = Call(asked.tool("Bash") or "bash", {"command": part.command})
+            name = asked.tool("Bash", "run_shell_command") or "bash"
+            described = "description" in asked.tools.get(name, {}).get("required", ())
+            more = {"description": "Run it"} if described else {}
+            part = Call(name, {"command": part.command, **more})
     if isinstance(part, str):
         return part
     if not asked.tool(part.name):
@@ -235,21 +240,64 @@ class Responses:
         yield "response.completed", {"response": response}
 
 
+class Gemini:
+    def read(self, asked):
+        body = asked.body
+        asked.messages.append(("system", flat(body.get("systemInstruction", {}).get("parts"))))
+        for content in body["contents"]:
+            role = "assistant" if content["role"] == "model" else "user"
+            asked.messages.append((role, flat(content["parts"])))
+            for part in content["parts"]:
+                if result := part.get("functionResponse"):
+                    asked.results.append("\n".join(map(str, result["response"].values())))
+        for group in body.get("tools", ()):
+            for tool in group.get("functionDeclarations", ()):
+                asked.tools[tool["name"]] = tool.get("parametersJsonSchema", {})
+        asked.format = body.get("generationConfig", {}).get("responseJsonSchema")
+
+    def whole(self, parts, asked):
+        said = [
+            {"text": p} if isinstance(p, str) else {"functionCall": {"name": p[0], "args": p[1]}}
+            for p in parts
+        ]
+        return {
+            "candidates": [{"content": {"role": "model", "parts": said}, "finishReason": "STOP"}],
+            "usageMetadata": {
+                "promptTokenCount": INPUT_TOKENS,
+                "candidatesTokenCount": OUTPUT_TOKENS,
+                "totalTokenCount": INPUT_TOKENS + OUTPUT_TOKENS,
+            },
+        }
+
+
+WIRES = {
+    "messages": Anthropic,
+    "responses": Responses,
+    "generateContent": Gemini,
+    "streamGenerateContent": Gemini,
+}
+
+
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         data = self.rfile.read(int(self.headers["Content-Length"]))
-        wire = {"messages": Anthropic, "responses": Responses}.get(
-            self.path.partition("?")[0].rpartition("/")[2]
-        )
+        # Gemini's API has the model's name in the path, before a colon.
+        model, _, method = self.path.partition("?")[0].rpartition("/")[2].rpartition(":")
+        wire = WIRES.get(method)
         if wire is None:
             return self.fail(Fail(404, "not scripted"))
         wire = wire()
-        asked = Asked(json.loads(data), {k.lower(): v for k, v in self.headers.items()})
+        body = ({"model": model} if model else {}) | json.loads(data)
+        asked = Asked(body, {k.lower(): v for k, v in self.headers.items()})
         wire.read(asked)
+        if in_words := re.search(r"Its JSON Schema: (.*)", asked.system):
+            asked.format = json.loads(in_words[1])
         reply = self.server.reply(asked)
         if isinstance(reply, Fail):
             return self.fail(reply)
         whole = wire.whole(reply, asked)
+        if method == "streamGenerateContent":
+            return self.send(200, "text/event-stream", f"data: {json.dumps(whole)}\n\n")
         if not asked.body.get("stream"):
             return self.send(200, "application/json", json.dumps(whole))
         events = (

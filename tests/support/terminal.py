@@ -17,6 +17,7 @@ from tests.support.harness import KEY
 
 # What each shows once it takes a prompt.
 READY = {"claude": "shift+tab", "codex": "for shortcuts", "pi": "to show full startup help"}
+READY |= {"gemini": "Type your message", "copilot": "/ commands"}
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]P_].*?(?:\x07|\x1b\\)|[()].|.)|\s", re.S)
 _GIVE_UP = 60
 
@@ -85,6 +86,7 @@ def _skip_first_start(person):
     known |= {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": [KEY]}}
     known.setdefault("projects", {}).setdefault(project, {})["hasTrustDialogAccepted"] = True
     path.write_text(json.dumps(known))
+    (person.home / ".copilot/config.json").write_text(json.dumps({"trustedFolders": [project]}))
     config, table = person.home / ".codex/config.toml", f"[projects.{json.dumps(project)}]"
     if table not in (text := config.read_text()):
         config.write_text(f'{text}\n{table}\ntrust_level = "trusted"\n')

@@ -24,6 +24,7 @@ from hardwon.harnesses.profile import (
     without,
 )
 from hardwon.harnesses.route import Route
+from hardwon.harnesses.rule_imports import imports_in
 from hardwon.harnesses.values import Env, Json, json_object
 from hardwon.store.locate import find_project, git_top
 
@@ -52,8 +53,6 @@ _HOOK_FIELDS = ("agent_id", "prompt_id", "model", "effort")
 _MANAGED_FOLDERS = ("/etc/claude-code", "/Library/Application Support/ClaudeCode")
 _FALLBACK_RULES = ("AGENTS.md", ".claude/AGENTS.md")
 _IMPORT_HOPS = 4
-_NOT_PROSE = r"(?ms)^ {0,3}(```|~~~).*?(?:^ {0,3}\1|\Z)|`[^`\n]*`|<!--.*?(?:-->|\Z)"
-_IMPORT = r"(?:^|(?<=[\s*_>\[]))@((?:\\ |[^\s\\*\]])+)"
 
 _ACCOUNT_VARIABLES = (
     r"ANTHROPIC_(?!.*(MODEL|LOG|BETAS)).*|CLAUDE_CONFIG_DIR|CLAUDE_CODE_OAUTH_TOKEN"
@@ -115,6 +114,11 @@ class Claude(Profile):
 
     project_rules = ("CLAUDE.md", ".claude/CLAUDE.md")
     rule_marks = ("CLAUDE.md", "CLAUDE.local.md", ".claude/")
+    rule_switches = (
+        *("--bare", "--restricted", "--safe-mode", "--setting-sources", "--disable-slash-commands"),
+        *("CLAUDE_CODE_DISABLE_CLAUDE_MDS", "CLAUDE_CODE_SIMPLE"),
+    )
+    skill_folders = (".claude/skills",)
 
     route_values = (*SETTINGS_OPTIONS, "--model", "--effort")
     route_switches = ("--bare", "--restricted")
@@ -230,6 +234,10 @@ class Claude(Profile):
     def subagent_of(self, event: Json) -> tuple[str, bool]:
         return "", event.get("agent_type") == "fork"
 
+    def usual_event(self, sent: Json, env: Env) -> Json:
+        # Copilot CLI runs these hooks too, beside its own. Only its hooks get this variable.
+        return {} if "COPILOT_PROJECT_DIR" in env and "timestamp" in sent else sent
+
     def hook_event(self, arguments: Mapping[str, Any], meta: Json) -> Json:
         return parsed(arguments, "tool_input", "tool_response", "effort")
 
@@ -266,7 +274,7 @@ class Claude(Profile):
                     seen.add(real)
                     yield file
                     if hops < _IMPORT_HOPS:
-                        imported = profile.files_inside(within, _imports(real, env))
+                        imported = profile.files_inside(within, imports_in(real, env))
                         yield from loaded(imported, within, hops + 1)
 
         for folder in (*map(Path, _MANAGED_FOLDERS), home):
@@ -401,15 +409,6 @@ def _merged_settings(route: Route, env: Env) -> Json:
     merged = {name: value for layer in layers for name, value in layer.items()}
     variables = {k: str(v) for layer in layers for k, v in table(layer, "env").items()}
     return merged | {"env": variables}
-
-
-def _imports(file: Path, env: Env) -> Iterator[Path]:
-    """Yield each path that an `@name` in a rules file may stand for."""
-    text = profile.read_rule_file(file)
-    for name in re.findall(_IMPORT, re.sub(_NOT_PROSE, " ", text)) if "@" in text else ():
-        name = name.partition("#")[0].replace("\\ ", " ")
-        for spelling in dict.fromkeys([name, name.rstrip(".,;:!?)_")]):
-            yield file.parent / profile.expand_home(spelling, env)
 
 
 def _markdown_in(folder: Path) -> Iterator[Path]:

@@ -52,7 +52,6 @@ TOOL_FEATURES = (
 SHOW_TOOLS = {"omit_tools_from": ["deferred", "code_mode"]}
 RULE_NAMES = ("AGENTS.override.md", "AGENTS.md")
 _RUN_EVENTS = ("PreToolUse", "PostToolUse", "SubagentStart", "PostCompact")
-_PATCHED = r"(?m)^\*\*\* (?:\w+ File|Move to): (.+)"
 _INTERACTIVE_CLIENTS = ("codex-tui", "codex_cli_rs", "codex_vscode", "Codex Desktop")
 _STAMP_END = len("rollout-YYYY-MM-DDThh-mm-ss")
 _BYTES_PER_TOKEN = 4
@@ -132,10 +131,7 @@ class Codex(Profile):
         args += [*extra, "--json", *flag("resume", request.resume), "-"]
         # developer_instructions would replace the user's own, and has no file form: it would have
         # to go in argv or in their configuration. A resumed thread has the instructions already.
-        prompt = request.prompt
-        if request.instructions and not request.resume:
-            prompt = f"{request.instructions.rstrip()}\n\n# Task\n\n{prompt}"
-        return Launch(args, prompt, env)
+        return Launch(args, profile.with_instructions(request), env)
 
     def _trusted_hooks(self, server: str, request: Request, binary: Binary) -> Json:
         """Return the settings that add a run's hooks, and that trust those and no others."""
@@ -240,7 +236,7 @@ class Codex(Profile):
 
     def paths_in(self, tool: str, given: Json) -> list[str]:
         if tool == "apply_patch":
-            return [path.strip() for path in re.findall(_PATCHED, str(given.get("command")))]
+            return profile.patched_files(str(given.get("command")))
         return super().paths_in(tool, given)
 
     def obstacles(self, wiring: Wiring, cwd: Path, binary: Binary) -> Iterator[str]:

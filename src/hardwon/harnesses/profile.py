@@ -12,9 +12,9 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
-from hardwon.harnesses.values import Env, Json, json_object
+from hardwon.harnesses.values import Env, Json, json_object, without_comments
 
 if TYPE_CHECKING:
     from hardwon.harnesses.base import Binary, Request
@@ -28,7 +28,12 @@ OWN_PREFIX = f"mcp__{SERVER}__"
 # Our other tools may act, so the harness asks before it calls them, as it would for anyone's.
 ALLOWED_TOOLS = ("learn", "recall")
 # The workflow tools repeat the agent's own document, and record what their calls return.
-_OWN_LOCAL_TOOLS = tuple(OWN_PREFIX + name for name in (*ALLOWED_TOOLS, "workflow", "agentrun"))
+OWN_TOOLS = (*ALLOWED_TOOLS, "workflow", "agentrun")
+_OWN_LOCAL_TOOLS = tuple(OWN_PREFIX + name for name in OWN_TOOLS)
+# The argument in which a hook gives a call an id, where the harness gives it none.
+CALL_ID = "hardwon_call"
+# The field of an event which says that a compaction, of which no hook was told, took the section.
+SECTION_LOST = "hardwon_section_lost"
 # The server does not list it, so no model can call it.
 HOOK_TOOL = "hardwon_hook"
 HOOK_EVENTS = (
@@ -85,7 +90,7 @@ class Profile:
     reports_cost = True
     """Whether its usage has a price. Without one, no spending cap can be enforced."""
     call_id_key = "callId"
-    """Where an MCP request's `_meta` has the model's id for the call."""
+    """Where an MCP request's `_meta` has the model's id for the call. If nowhere, see `CALL_ID`."""
 
     def reader(self, spent: Usage) -> Reader:
         """Return a reader of what it prints. Import that here, so that no hook loads it."""
@@ -120,6 +125,8 @@ class Profile:
 
     restarts_subagents = False
     """Whether a subagent that was compacted gets a `SessionStart`."""
+    briefs_subagents: Literal["parts", "start", "task"] = "parts"
+    """Where one gets the section: from several hooks of its start, from one, or in its task."""
     subagent_tools: Sequence[str] = ()
     """The tools that start one."""
     task_field = ""
@@ -146,16 +153,22 @@ class Profile:
     """How much its own memory loads. With this, its limits too are counted in characters."""
     replaces_section = False
     """Whether the latest section stands in its system prompt, and none in its history."""
+    starts_at_prompt = False
+    """Whether what a start has for the agent must wait for the first prompt."""
     own_prompts: tuple[str, ...] = ()
     """The starts of prompts that it sends by itself."""
     session_variable = ""
     """Tells the agent's shell which conversation it is in."""
+    shell_mark = ""
+    """Without that, a variable that it sets in the agent's shell. Its process then tells."""
     pid_variable = ""
     """Gives a hook the harness's process id, if that is not the hook's parent."""
     conversation_variables: Sequence[str] = ()
     """The prefixes of all variables that tie a process to a conversation. A judge gets none."""
     project_settings = ""
     """Its private settings file in a project. Without one, all installs share the user's."""
+    allows_comments = False
+    """Whether its JSON settings may have comments."""
     copies_code = False
     """Whether its settings hold a copy of our code, which must be renewed after an upgrade."""
     process_events: Sequence[str] = ()
@@ -173,6 +186,14 @@ class Profile:
     def wire(self, wiring: Wiring) -> None:
         """Add the settings that switch hardwon on. None may go in a file that a project shares."""
         raise NotImplementedError
+
+    def usual_event(self, sent: Json, env: Env) -> Json:
+        """Return what it sent to a hook's process in the usual shape, or {} to ignore that."""
+        return sent
+
+    def hook_output(self, reply: Json, event: Json) -> str:
+        """Return what a hook's process prints, given the reply and event in the usual shape."""
+        return json.dumps(reply)
 
     def hook_event(self, arguments: Mapping[str, Any], meta: Json) -> Json:
         """Return the event that a call of the hook tool stands for. `meta` is its `_meta`."""
@@ -234,6 +255,10 @@ class Profile:
     records_route_late = False
     """Whether a route that is unknown at the start may be known after the first answer."""
 
+    def is_headless(self, args: Sequence[str], pid: int) -> bool:
+        """Return whether its process, which has these arguments, runs with no screen of its own."""
+        return any(arg.partition("=")[0] in self.headless_arguments for arg in args)
+
     def route_options(self, args: Iterable[str]) -> list[tuple[str, ...]]:
         """Pick from its command line the options that belong to its route, by their long names."""
         options: list[tuple[str, ...]] = []
@@ -292,6 +317,8 @@ class Profile:
 
     # Running it on the server.
 
+    on_server = True
+    """Whether the server offers it, which takes all that follows."""
     api_alias = ""
     """Its name in the server's API, if that differs."""
     variables = ""
@@ -355,6 +382,9 @@ class Wiring(Protocol):
     def add_served_hook(self, file: Path, event: str, group: Json) -> None:
         """Add a hook that the tool server answers, as `hook_tool.hook_group` gives it."""
 
+    def add_hook_entry(self, file: Path, event: str, entry: Json, shown: str) -> None:
+        """Add an entry of the harness's own shape to the `hooks` table."""
+
     def add_script(self, file: Path, text: str, shown: str) -> None:
         """Write a whole JavaScript file, which the person sees described as `shown`."""
 
@@ -380,6 +410,18 @@ def without(args: Sequence[str], *names: str) -> list[str]:
     return kept
 
 
+def with_instructions(request: Request) -> str:
+    """Return a prompt that starts with the instructions, unless its conversation has them."""
+    if request.instructions and not request.resume:
+        return f"{request.instructions.rstrip()}\n\n# Task\n\n{request.prompt}"
+    return request.prompt
+
+
+def patched_files(patch: str) -> list[str]:
+    """Return the files that the input of OpenAI's `apply_patch` tool names."""
+    return [path.strip() for path in re.findall(r"(?m)^\*\*\* (?:\w+ File|Move to): (.+)", patch)]
+
+
 def save(folder: Path, name: str, content: str | Json) -> str:
     """Write a file for the harness to read, and return its path."""
     text = content if isinstance(content, str) else json.dumps(content)
@@ -398,6 +440,12 @@ def read_settings(path: Path) -> Json:
 
             return tomllib.loads(text)
     return {}
+
+
+def read_with_comments(path: Path) -> Json | None:
+    """Read a JSON file that may have comments. A missing one is empty, and a malformed one None."""
+    text = read_rule_file(path) if os.path.isfile(path) else ""
+    return json_object(without_comments(text).strip() or "{}")
 
 
 def table(parent: Json, name: str) -> Json:

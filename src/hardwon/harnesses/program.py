@@ -94,7 +94,7 @@ class Program:
             raise HarnessTimeout(end.error)
         if end.status != "completed":
             raise QuestionFailed(end.error or "", reader.error or "")
-        answer = reader.structured or json_object(reader.answer)
+        answer = reader.structured or json_object(_unfenced(reader.answer))
         if not isinstance(answer, dict):
             raise MalformedAnswer(
                 f"{self.title} did not answer in the form asked for. Try again, or another model."
@@ -164,7 +164,7 @@ class Program:
         env = {**(os.environ if request.env is None else request.env), **launch.env}
         if request.tools:
             env |= _bypass_proxies(env)
-        command = [self.check(env).path, *launch.args]
+        command, reader.env = [self.check(env).path, *launch.args], env
         with started(
             request.wrap(command) if request.wrap else command,
             cwd=launch.cwd or request.cwd,
@@ -216,6 +216,12 @@ def _bypass_proxies(env: Env) -> dict[str, str]:
     if listed == "*" or not {"http_proxy", "https_proxy", "all_proxy"} & set(map(str.lower, env)):
         return {}
     return dict.fromkeys(("no_proxy", "NO_PROXY"), ",".join(filter(None, [listed, "127.0.0.1"])))
+
+
+def _unfenced(answer: str) -> str:
+    """Return an answer without the code fence that a model may put around JSON."""
+    fenced = re.fullmatch(r"(?s)```\w*\n(.*)```", answer.strip())
+    return fenced[1] if fenced else answer
 
 
 def _numbers(version: str) -> list[int]:

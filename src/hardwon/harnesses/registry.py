@@ -18,6 +18,8 @@ _MODULES = {
     "claude": "hardwon.harnesses.claude",
     "codex": "hardwon.harnesses.codex",
     "pi": "hardwon.harnesses.pi",
+    "gemini": "hardwon.harnesses.gemini",
+    "copilot": "hardwon.harnesses.copilot",
     "opencode": "hardwon.harnesses.opencode",
 }
 NAMES = tuple(_MODULES)

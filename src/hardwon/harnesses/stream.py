@@ -70,6 +70,7 @@ class Reader:
 
     def __init__(self, spent: Usage) -> None:
         self.spent = spent
+        self.env: Env = {}  # the harness's, once it has started
         self.session: str | None = None
         self.answer = ""
         self.structured: Any = None

@@ -1,12 +1,18 @@
 """The plain values that harnesses and hardwon exchange."""
 
 import json
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 Json = dict[str, Any]
 Env = Mapping[str, str]
+
+
+def without_comments(text: str) -> str:
+    """Return JSON that may have comments, without them."""
+    return re.sub(r'(?s)("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?(?:\*/|\Z)', r"\1", text)
 
 
 def json_object(text: str) -> Json | None:

@@ -29,7 +29,7 @@ from starlette.types import Receive, Scope, Send
 from hardwon.api import Run
 from hardwon.errors import Invalid
 from hardwon.harnesses.base import ToolServer
-from hardwon.harnesses.profile import SERVER
+from hardwon.harnesses.profile import CALL_ID, SERVER
 from hardwon.host.agent_tools import Arguments, Handler, Reply, Tool
 from hardwon.host.hook_wire import Hook, HookWire, call_id_in, hook_text, is_hook
 from hardwon.host.lifecycle import Lifecycle
@@ -95,13 +95,15 @@ def mcp_server(
         _: ServerRequestContext[Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult:
         meta: dict[str, Any] = dict(params.meta or {})
-        call_id = call_id_in(meta)
+        given = dict(params.arguments or {})
+        carried = given.pop(CALL_ID, None)
+        call_id = call_id_in(meta) or (carried if isinstance(carried, str) else None)
         if hook and is_hook(params.name, meta):
-            reply = Reply(await hook_text(hook, params.arguments or {}, meta))
+            reply = Reply(await hook_text(hook, given, meta))
         elif workflow and params.name in (NAME, ALIAS):
-            reply = await workflow.call(params.arguments or {}, call_id)
+            reply = await workflow.call(given, call_id)
         elif handler := handlers.get(params.name):
-            reply = await anyio.to_thread.run_sync(handler, params.arguments or {}, call_id)
+            reply = await anyio.to_thread.run_sync(handler, given, call_id)
         else:
             reply = Reply(f"The only tools are {', '.join(handlers)}.", is_error=True)
         content = types.TextContent(type="text", text=reply.text)

@@ -3,7 +3,7 @@
 import os
 from typing import TYPE_CHECKING, NamedTuple
 
-from hardwon.harnesses.profile import PART, Profile
+from hardwon.harnesses.profile import PART, SECTION_LOST, Profile
 from hardwon.harnesses.values import Json
 
 if TYPE_CHECKING:
@@ -21,6 +21,10 @@ class Output(NamedTuple):
     """Why the tool call is turned back."""
     input: Json | None = None
     """What the tool is to be called with instead."""
+
+    def after(self, text: str) -> "Output":
+        """Return this with more for the model, ahead of what it has."""
+        return self._replace(context="\n\n".join(filter(None, [text, self.context])))
 
     def reply(self, event: Json) -> Json:
         """Return this as the reply to a hook's event."""
@@ -115,6 +119,16 @@ def after_compaction(run: "Run", event: Json, *, briefed: bool = False) -> None:
         owe_section(run, agent)
 
 
+def lost_section(run: "Run", profile: Profile, event: Json) -> str:
+    """Return the section if the event says that it was lost, and let the notes come again."""
+    if not event.get(SECTION_LOST):
+        return ""
+    from hardwon.host.subagents import whole_section
+
+    run.reset_reminders(agent="")
+    return whole_section(run, profile)
+
+
 def answer_in_run(run: "Run", profile: Profile, event: Json) -> Output:
     """Answer a hook of an unattended run. Nothing is recorded: the host reads the events itself."""
     name, action = event.get("hook_event_name"), Action.of(profile, event)
@@ -122,9 +136,12 @@ def answer_in_run(run: "Run", profile: Profile, event: Json) -> Output:
     if about := answer_for_subagent(run, profile, event):
         return about
     if name == "PostCompact":
-        after_compaction(run, event)
+        # A section that came with a subagent's task is compacted along with it.
+        keeps_section = profile.replaces_section and profile.briefs_subagents == "parts"
+        after_compaction(run, event, briefed=keeps_section)
     elif action and name == "PreToolUse":
         return action.denial(run, attended=False) if action.command else Output()
-    elif action:
-        return action.reminder(run)
+    elif name != "UserPromptSubmit":
+        section = lost_section(run, profile, event)
+        return (action.reminder(run) if action else Output()).after(section)
     return Output()

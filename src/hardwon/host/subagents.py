@@ -24,7 +24,10 @@ def prepare_task(run: "Run", profile: Profile, event: Json) -> Json | None:
     """
     given = event.get("tool_input")
     given = given if isinstance(given, dict) else {}
-    if not (notes := run.suggest(profile.task_in(given), agent=None)):
+    notes = run.suggest(profile.task_in(given), agent=None)
+    if profile.briefs_subagents == "task":
+        notes = f"{whole_section(run, profile)}\n\n{notes}".strip()
+    if not notes:
         return None
     if field := profile.task_field:
         return given | {field: f"{given[field]}\n\n{notes}"}
@@ -34,11 +37,18 @@ def prepare_task(run: "Run", profile: Profile, event: Json) -> Json | None:
 
 def subagent_context(run: "Run", profile: Profile, event: Json) -> str:
     """Return a hook's part of the section. The hook that has no part gets the task's notes."""
+    if profile.briefs_subagents == "start":
+        return whole_section(run, profile)
     name, inherits = profile.subagent_of(event)
     if PART not in event:
         return take_text(_file(run, "task", name))
     room, number = Room.of(profile, event), part_of(event)[0]
     return "" if inherits else "".join(room.parts(room.current_section(run))[number - 1 : number])
+
+
+def whole_section(run: "Run", profile: Profile) -> str:
+    """Return the section for a hook that has as much room as a start's."""
+    return Room.of(profile, {"hook_event_name": "SessionStart"}).current_section(run)
 
 
 def owe_section(run: "Run", agent: str) -> None:

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 from hardwon.errors import Blocked, FormatError, HardwonError
 from hardwon.files import locked, write_file
+from hardwon.harnesses.profile import Profile
 from hardwon.harnesses.registry import get_profile, profiles
 from hardwon.store.locate import (
     EVERYWHERE,
@@ -192,14 +193,35 @@ def calling_conversation(*, noting: bool = False) -> Conversation | None:
 
     With `noting`, raise `Blocked` if hooks of it were missed.
     """
+    data = data_folder()
     for profile in profiles():
-        if session := os.environ.get(profile.session_variable):
-            slot = Slot.of(data := data_folder(), profile.name, session)
-            if (conversation := slot.read()) and conversation.run:
-                if noting and (slot.gap_file.exists() or not conversation.is_heard(data)):
-                    raise Blocked("Hooks of this conversation were missed. Use the learn tool.")
-                return conversation
+        found = [Slot.of(data, profile.name, id) for id in calling_sessions(profile)]
+        still_open = [(slot, state) for slot in found if (state := slot.read()) and state.run]
+        if noting and still_open[1:]:
+            raise Blocked("One of several conversations is calling. Use the learn tool.")
+        for slot, conversation in still_open:
+            if noting and (slot.gap_file.exists() or not conversation.is_heard(data)):
+                raise Blocked("Hooks of this conversation were missed. Use the learn tool.")
+            return conversation
     return None
+
+
+def calling_sessions(profile: Profile) -> list[str]:
+    """Return the ids of a harness's conversations whose agent may have started this command."""
+    if session := os.environ.get(profile.session_variable):
+        return [session]
+    if not os.environ.get(profile.shell_mark):
+        return []
+    import psutil  # Too slow for every hook.
+
+    above = {each.pid: each.create_time() for each in psutil.Process().parents()}
+    return [
+        slot.path.stem.partition("-")[2]
+        for slot in slots(data_folder())
+        if slot.harness == profile.name and (state := slot.read()) and state.owner in above
+        # An older process may have had that id. The system rounds the time of a start.
+        if state.started > above[state.owner] - 2
+    ]
 
 
 def parse_event(event: object) -> Json:

@@ -91,9 +91,10 @@ def _notes_given(transcript: Path) -> dict[str, float]:
     """Return when a transcript first shows each note's file name in what hardwon told the agent."""
     found: dict[str, float] = {}
     with suppress(OSError), open_transcript(transcript) as file:
-        for line in (line for line, _ in read_lines(file) if b"<learned>" in line):
+        for line in (line for line, _ in read_lines(file) if b"learned" in line):
             with suppress(ValueError, TypeError, AttributeError, RecursionError):
-                text = line.decode(errors="replace")
+                # A harness may escape what a hook says.
+                text = re.sub("&lt;(/?learned)&gt;", r"<\1>", line.decode(errors="replace"))
                 at = time_of(json.loads(text))
                 for block in text.split("<learned>")[1:] if at else ():
                     for name in _file_names(block.partition("</learned>")[0]):

@@ -19,7 +19,7 @@ Status = Literal["queued", "working", "input_required", "completed", "failed", "
 if TYPE_CHECKING:
     HarnessName = str
 else:
-    HarnessName = Literal[tuple(profile.api_name for profile in profiles())]
+    HarnessName = Literal[tuple(each.api_name for each in profiles() if each.on_server)]
 
 
 def _portable(value: dict[str, Any]) -> dict[str, Any]:

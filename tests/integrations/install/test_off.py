@@ -10,7 +10,7 @@ from hardwon.api import Store
 from hardwon.harnesses.transcripts.search import transcripts_at
 from hardwon.store import off_switch
 from hardwon.store.locate import data_folder
-from tests.support.harness import HARNESSES, SHELL_ARGS
+from tests.support.harness import COMMAND_HOOKS, HARNESSES, SHELL_ARGS
 from tests.support.installed import Person
 from tests.support.judging import is_judging
 from tests.support.scripted import Call, ScriptedModel, Shell, steps
@@ -84,7 +84,7 @@ def test_a_conversation_held_while_off_stays_out_with_its_resumes_and_forks(pers
     assert texts(Store.locate(cwd=person.project)) == [NOTE]
 
 
-@pytest.mark.parametrize("name", HARNESSES)
+@pytest.mark.parametrize("name", [*HARNESSES, *COMMAND_HOOKS])
 def test_off_takes_effect_in_an_open_conversation(person, name):
     person.install(name)
     script = steps(Call("recall", {"query": "migrations"}), LEARN, Shell(f"{HARDWON} on"), "Done.")
@@ -94,7 +94,8 @@ def test_off_takes_effect_in_an_open_conversation(person, name):
             person.hardwon("off")
         return script(asked)
 
-    recalled, learned, switched = person.talk(name, switching_off).results
+    allowed = ["hardwon"] if name == "copilot" else []  # Its hook is what allows the tools.
+    recalled, learned, switched = person.talk(name, switching_off, "Go.", *allowed).results
     assert "switched hardwon off" in recalled
     assert "switched hardwon off" in learned
     assert "own terminal" in switched
@@ -112,7 +113,7 @@ def test_with_no_hooks_a_fork_of_codex_is_known_although_its_times_are_new(perso
     assert "was off" in person.call(*HARDWON.split(), "mistakes", fork).stderr
 
 
-@pytest.mark.parametrize("name", HARNESSES)
+@pytest.mark.parametrize("name", [*HARNESSES, *COMMAND_HOOKS])
 def test_a_run_with_the_variable_does_its_task_without_memory(person, name):
     person.model.script = FAILS
     run = ["run", "--harness", name, "Set up.", "--", *SHELL_ARGS[name]]

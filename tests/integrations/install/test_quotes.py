@@ -6,7 +6,7 @@ import pytest
 
 from hardwon.api import Store
 from hardwon.runs.quotes import read_exchange
-from tests.support.harness import HARNESSES
+from tests.support.harness import COMMAND_HOOKS, HARNESSES
 from tests.support.installed import Person, await_work
 from tests.support.judging import is_judging, judged_by, questions_in
 from tests.support.scripted import Call, ScriptedModel, Shell, steps
@@ -53,7 +53,7 @@ def has_stopped(person):
 def conversation(person, harness):
     """Claude Code takes a prompt before its tool servers are up, so this chats until they are."""
     person.install(harness)
-    with at_terminal(person, harness, *OPTIONS[harness]) as terminal:
+    with at_terminal(person, harness, *OPTIONS.get(harness, ())) as terminal:
         for number in range(20):
             person.model.script = lambda asked, n=number: f"Good day {n}."
             terminal.say(f"Hello there {number}.")
@@ -91,7 +91,7 @@ def hear(person, terminal, text):
     terminal.wait_for(text)
 
 
-@pytest.mark.parametrize("harness", HARNESSES)
+@pytest.mark.parametrize("harness", [*HARNESSES, *COMMAND_HOOKS])
 def test_remember_correct_and_forget_in_one_conversation(person, harness):
     store = Store.locate(cwd=person.project, create=True, semantic=False)
     with conversation(person, harness) as terminal:

@@ -18,7 +18,7 @@ from hardwon.integrations.hook_state import hook_command
 from hardwon.integrations.hooks.backlog import calls_today
 from hardwon.integrations.hooks.watchlist import IDLE_SECONDS, Watched, entries
 from hardwon.store.locate import data_folder
-from tests.support.harness import HARNESSES, SHELL_ARGS
+from tests.support.harness import COMMAND_HOOKS, HARNESSES, SHELL_ARGS
 from tests.support.installed import HEADLESS, Person, await_work
 from tests.support.judging import approving, is_judging, judged_by
 from tests.support.release import Installation
@@ -107,14 +107,14 @@ def kill(process):
     process.wait()
 
 
-@pytest.mark.parametrize("name", HARNESSES)
+@pytest.mark.parametrize("name", [*HARNESSES, *COMMAND_HOOKS])
 def test_a_command_that_was_fixed_is_a_lesson_in_the_next_conversation(person, name):
     person.install(name)
     assert LESSON not in person.chat(name, FIXES)
     writer, judge = person.sent
     assert ERROR in writer.prompt
     assert ERROR in judge.prompt
-    assert "Learned 1 note" in person.start_line(name)
+    assert name in COMMAND_HOOKS or "Learned 1 note" in person.start_line(name)
     assert LESSON in person.chat(name)
     assert (person.sent, calls_today(data_folder())) == ([], 2)
     assert len([each for _, each in entries(data_folder()) if each.transcript]) == 2

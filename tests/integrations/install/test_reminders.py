@@ -4,6 +4,7 @@ import json
 import os
 import signal
 from contextlib import suppress
+from itertools import product
 
 import psutil
 import pytest
@@ -12,7 +13,7 @@ from hardwon.api import Store
 from hardwon.harnesses.registry import get_profile
 from hardwon.integrations.hook_state import fault_file, slots
 from hardwon.store.locate import data_folder
-from tests.support.harness import HARNESSES, SHELL_ARGS
+from tests.support.harness import COMMAND_HOOKS, HARNESSES, SHELL_ARGS, reading
 from tests.support.installed import Person, await_work
 from tests.support.scripted import Call, ScriptedModel, Shell, steps
 from tests.support.stores import git
@@ -31,6 +32,7 @@ TRIGGERS = {
 }
 FAIL = Shell("printf 'quota %s' exhausted; exit 3")
 ALLOWED = {"claude": ["Write", "Agent"], "codex": [], "pi": []}
+ALLOWED |= {"gemini": ["--approval-mode", "auto_edit"], "copilot": ["write"]}
 # Or Claude Code would ask its model whether each command is safe.
 ASKING = {"claude": ["--permission-mode", "acceptEdits"]}
 COMPACTED = {"claude": "Compacted", "codex": "ontext compacted", "pi": "Compacted from"}
@@ -68,6 +70,10 @@ def file_calls(name, project):
         return Call("Read", {"file_path": page}), Call("Write", {"file_path": new, "content": "x"})
     if name == "pi":
         return Call("read", {"path": "web/page.txt"}), Call("write", {"path": new, "content": "x"})
+    if name == "gemini":
+        return reading(name, page), Call("write_file", {"file_path": new, "content": "x"})
+    if name == "copilot":
+        return reading(name, page), Call("create", {"path": new, "file_text": "x"})
     patch = json.dumps("*** Begin Patch\n*** Add File: new.sql\n+x\n*** End Patch")
     return Shell("cd web && cat page.txt"), Call("exec", f"await tools.apply_patch({patch})")
 
@@ -76,8 +82,13 @@ def given(asked):
     return [name for name, body in BODIES.items() for _ in range(asked.text.count(body))]
 
 
-@pytest.mark.parametrize("how", ["installed", "run", "run beside an install"])
-@pytest.mark.parametrize("name", HARNESSES)
+@pytest.mark.parametrize(
+    ("name", "how"),
+    [
+        *product(HARNESSES, ["installed", "run", "run beside an install"]),
+        *product(COMMAND_HOOKS, ["installed", "run beside an install"]),
+    ],
+)
 def test_each_moment_brings_its_note_once(person, name, how):
     read, edit = file_calls(name, person.project)
     stopped, seen = Shell("touch released"), []

@@ -113,6 +113,8 @@ class Format(NamedTuple):
     is_noise: Callable[[bytes], object]
     input_types: Sequence[str] = ()
     database: Database | None = None
+    context_of: Callable[[Path], Context] | None = None
+    """Gives what only a transcript's path says, if its records do not name their folder."""
 
 
 def time_of(record: Record) -> float:

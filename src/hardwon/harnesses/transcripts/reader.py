@@ -41,7 +41,10 @@ class Transcript:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.format, self.folder = _identify(path)
+        self.format, folder = _identify(path)
+        context_of = self.format.context_of
+        self._context = context_of(path) if context_of else Context(self.format.harness)
+        self.folder = folder or self._context.folder
         self.position = Position()
         self.conversation = self.forked_from = ""
         self.unknown = 0
@@ -56,7 +59,7 @@ class Transcript:
         """
         if start is None or (not self.format.database and start.offset > self.status().version):
             start = Position()
-        state = deepcopy(start.state) or {"context": [self.format.harness], "memory": {}}
+        state = deepcopy(start.state) or {"context": list(self._context), "memory": {}}
         parser = self.format.parser(Context(*state["context"]), state["memory"])
         is_noise, self.unknown, unfinished = self.format.is_noise, 0, False
         with open_transcript(self.path) as file:
@@ -79,7 +82,7 @@ class Transcript:
 
     def inputs(self) -> Iterator[tuple[float, str]]:
         """Yield the time and the whole text of each prompt, tool result and attachment."""
-        parser = self.format.parser(Context(self.format.harness), {})
+        parser = self.format.parser(self._context, {})
         with open_transcript(self.path) as file:
             for line, _ in read_lines(file):
                 with suppress(*_MALFORMED):

@@ -44,6 +44,8 @@ def shared_start(hook: Hook, start: Callable[[Hook], Output]) -> Output:
         return Output(take_text(Path(waiting[0])) if waiting else "")
     output = start(hook)
     first, *later = room.parts(output.context)
+    if get_profile(hook.slot.harness).starts_at_prompt:
+        first, later = "", [first, *later]
     waiting = []
     if later and (run := hook._replace(state=hook.slot.read() or hook.state).open().run):
         for number, part in enumerate(later):  # A purge reaches the run's folder.
@@ -51,6 +53,13 @@ def shared_start(hook: Hook, start: Callable[[Hook], Output]) -> Output:
             waiting.append(str(file))
     _update(hook.slot, event=key, heard=[label], waiting=waiting, size=room.size)
     return output._replace(context=first)
+
+
+def take_start(hook: Hook) -> str:
+    """Return, once, what a start has kept for the first prompt."""
+    if not get_profile(hook.slot.harness).starts_at_prompt:
+        return ""
+    return "\n\n".join(take_text(Path(file)) for file in _read(hook.slot).get("waiting", ()))
 
 
 def is_last_of_start(hook: Hook) -> bool:

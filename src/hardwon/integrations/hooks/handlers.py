@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from hardwon.harnesses.profile import OWN_PREFIX, part_of
+from hardwon.harnesses.profile import CALL_ID, OWN_PREFIX, SECTION_LOST, part_of
 from hardwon.harnesses.registry import get_profile
 from hardwon.host.reminding import (
     Action,
@@ -21,6 +21,7 @@ from hardwon.host.reminding import (
     agent_of,
     answer_for_subagent,
     folder_of,
+    lost_section,
     with_branch_changes,
 )
 from hardwon.integrations.hook_state import (
@@ -225,18 +226,19 @@ def _record_start(hook: Hook) -> None:
 
 def _prompt(hook: Hook) -> Output | None:
     """Return the notes that bear on a prompt and that the section left out."""
+    from hardwon.integrations.hooks.briefing import begin_at_prompt, take_start
     from hardwon.runs.start import MAX_TASK
 
     prompt, conversation = str(hook.request.event.get("prompt") or "")[:MAX_TASK], hook.open()
     conversation.next_turn()  # A turn that the person interrupted had no Stop.
     if (run := conversation.run) is None:
-        from hardwon.integrations.hooks.briefing import begin_at_prompt
-
         return Output(begin_at_prompt(hook, conversation, prompt))
-    if prompt.startswith(get_profile(hook.slot.harness).own_prompts):
+    profile, event = get_profile(hook.slot.harness), hook.request.event
+    if prompt.startswith(profile.own_prompts):
         return None
-    agent = agent_of(hook.request.event)
-    return with_branch_changes(run, agent, run.suggest(prompt, agent=agent))
+    start, agent = take_start(hook), agent_of(event)
+    section = lost_section(run, profile, event) or start
+    return with_branch_changes(run, agent, run.suggest(prompt, agent=agent)).after(section)
 
 
 def _for_subagent(hook: Hook) -> Output | None:
@@ -266,8 +268,12 @@ def _before_call(hook: Hook) -> Output | None:
     if str(event.get("tool_name")).startswith(OWN_PREFIX):
         if hook.slot.gap_file.exists():
             gaps.close_gap(hook.open(), hook.slot)
-        _write_ticket(hook)
-        return None
+        if get_profile(hook.slot.harness).call_id_key:
+            _write_ticket(hook, str(event.get("tool_use_id")))
+            return None
+        # Nobody can guess it, so a call reaches no conversation but the one whose hook saw it.
+        _write_ticket(hook, call_id := os.urandom(16).hex())
+        return Output(input={**(event.get("tool_input") or {}), CALL_ID: call_id})
     if event.get("tool_name") in get_profile(hook.slot.harness).subagent_tools:
         return _for_subagent(hook)
     action = Action.of(get_profile(hook.slot.harness), event)
@@ -278,13 +284,15 @@ def _before_call(hook: Hook) -> Output | None:
 
 def _remind(hook: Hook) -> Output | None:
     """Return the notes that apply to a call which has just ended."""
-    event = hook.request.event
-    action = Action.of(get_profile(hook.slot.harness), event)
-    if hook.state.run and (action or folder_of(event) not in ("", hook.state.cwd)):
+    event, profile = hook.request.event, get_profile(hook.slot.harness)
+    action, has_moved = Action.of(profile, event), folder_of(event) not in ("", hook.state.cwd)
+    if hook.state.run and (action or has_moved or event.get(SECTION_LOST)):
         conversation = hook.open()
         with conversation.lifecycle.step("remind"):
             if run := conversation.run:
-                return action.reminder(run) if action else with_branch_changes(run, agent_of(event))
+                section, agent = lost_section(run, profile, event), agent_of(event)
+                output = action.reminder(run) if action else with_branch_changes(run, agent)
+                return output.after(section)
     return None
 
 
@@ -302,7 +310,7 @@ def _stop(hook: Hook) -> None:
         keep_reply(conversation.run, str(hook.request.event.get("last_assistant_message") or ""))
 
 
-def _write_ticket(hook: Hook) -> None:
+def _write_ticket(hook: Hook, call_id: str) -> None:
     """Tell the tool server, which is given only a call's id, whose call this is."""
     from hardwon.guard.guard import Guard
 
@@ -312,7 +320,7 @@ def _write_ticket(hook: Hook) -> None:
     secret = Guard(environ=hook.request.env).holds_secret(given)
     # The store's guard is slower to get, and knows what a person has declared harmless.
     secret = secret and hook.open().store.context.guard(quick=True).holds_secret(given)
-    ticket = ticket_file(hook.request.data, str(event.get("tool_use_id")))
+    ticket = ticket_file(hook.request.data, call_id)
     fields = {"session": event["session_id"], "secret": secret, "cwd": folder_of(event)}
     if isinstance(passed := event.get("tool_input"), dict) and passed.get("quote"):
         from hardwon.integrations.hooks.quotes import is_person_speaking

@@ -29,7 +29,7 @@ def describe_conversation(slot: Slot, cwd: Path, owner: int, event: Json, env: E
         # A descriptor's number may reach a hook, but the open file does not.
         names = _variable_names(owner)
         facts["withheld"] = [n for n in names if n not in env or n.endswith("_FILE_DESCRIPTOR")]
-    facts["headless"] = any(arg.partition("=")[0] in profile.headless_arguments for arg in args)
+    facts["headless"] = profile.is_headless(args, owner)
     # The person may have changed these since the start.
     effort = event["effort"].get("level") if isinstance(event.get("effort"), dict) else None
     now = {"--model": event.get("model"), "--effort": effort}

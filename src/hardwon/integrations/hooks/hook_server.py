@@ -28,12 +28,18 @@ def serve_mcp(request: HookRequest) -> None:
     profile, calls = get_profile(request.harness), ToolCalls(request)
     offered = [] if request.is_off else calls.offered(request.cwd)
     tools = [each._replace(handler=partial(calls.by_ticket, each.name)) for each in offered]
+    if not profile.call_id_key:  # The harness checks the arguments after a hook has added one.
+        tools = [each._replace(schema=_open_schema(each.schema)) for each in tools]
     with listening(request) as request:
         hooks = _hook_queue(request)
         try:
             serve_stdio(tools, hook=lambda *call: hooks.reply(profile.hook_event(*call)))
         finally:
             hooks.close()
+
+
+def _open_schema(schema: Json) -> Json:
+    return {name: value for name, value in schema.items() if name != "additionalProperties"}
 
 
 def serve_lines(request: HookRequest) -> None:

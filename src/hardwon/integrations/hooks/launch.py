@@ -14,7 +14,7 @@ from pathlib import Path
 
 from hardwon.errors import Contended, TooLarge
 from hardwon.harnesses.profile import PART
-from hardwon.harnesses.registry import NAMES
+from hardwon.harnesses.registry import NAMES, get_profile
 from hardwon.integrations.hook_state import FACTS_VARIABLE, HookRequest, Json, parse_event
 
 MODES = ("event", "call", "serve", "lines", "work")
@@ -60,14 +60,18 @@ def _run(mode: str, request: HookRequest, arguments: list[str]) -> None:
     elif mode == "call":
         from hardwon.integrations.hooks.tool_calls import answer_call
 
-        _reply(answer_call(request._replace(event=_read_event())))
+        print(json.dumps(answer_call(request._replace(event=parse_event(_read_event())))))
     else:
         _limit_time(request)
         from hardwon.integrations.hooks.handlers import handle
         from hardwon.platform.detached import afterwards
 
-        event = _read_event() | ({PART: arguments[0]} if arguments else {})
-        _reply(handle(request._replace(event=event), defer=afterwards))
+        event = _read_event()
+        if event and not (event := get_profile(request.harness).usual_event(event, request.env)):
+            return
+        part = {PART: arguments[0]} if arguments else {}
+        request = request._replace(event=parse_event(event) | part)
+        _reply(request, handle(request, defer=afterwards))
 
 
 def _working_folder() -> Path:
@@ -85,7 +89,7 @@ def _read_event() -> Json:
         event = json.loads(given.decode("utf-8-sig", errors="replace"))
     except (ValueError, RecursionError):
         event = None
-    return parse_event(event)
+    return event if isinstance(event, dict) else {}
 
 
 def _limit_time(request: HookRequest) -> None:
@@ -101,9 +105,9 @@ def _limit_time(request: HookRequest) -> None:
 def _report(request: HookRequest, error: Exception) -> None:
     from hardwon.integrations.hooks.handlers import fault_reply
 
-    _reply(fault_reply(request, error))
+    _reply(request, fault_reply(request, error))
 
 
-def _reply(output: Json) -> None:
+def _reply(request: HookRequest, output: Json) -> None:
     if output:
-        print(json.dumps(output), flush=True)
+        print(get_profile(request.harness).hook_output(output, request.event), flush=True)

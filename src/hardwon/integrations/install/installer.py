@@ -14,7 +14,7 @@ from hardwon.git.command import git
 from hardwon.guard.env_secrets import secrets_in
 from hardwon.harnesses.profile import OWN_PREFIX
 from hardwon.harnesses.registry import get_harness, get_profile
-from hardwon.harnesses.values import Json
+from hardwon.harnesses.values import Json, without_comments
 from hardwon.integrations.hook_state import (
     OFF_VARIABLES,
     Installs,
@@ -134,10 +134,12 @@ def obstacles(target: Target, cwd: Path) -> Iterator[str]:
 
 def unloadable(target: Target) -> Iterator[str]:
     """Name the JSON files that we can edit but a harness ignores, such as those with comments."""
+    allows_comments = get_profile(target.harness).allows_comments
     for file in dict.fromkeys(setting.file for setting in _settings(target)):
         try:
             if file.suffix == ".json" and file.exists():
-                json.loads(file.read_bytes())
+                data = file.read_bytes()
+                json.loads(without_comments(data.decode()) if allows_comments else data)
         except ValueError as error:
             yield (
                 f"{target.harness} ignores all of {file}, which is not strict JSON. "
@@ -239,16 +241,16 @@ class _Wiring:
         seconds = 3 if event == "SessionEnd" else 10  # Some harnesses allow no more at the end.
         hook = {"type": "command", "command": command, "timeout": seconds, **fields}
         matcher = {"matcher": f"{OWN_PREFIX}.*"} if event == "PreToolUse" else {}
-        self._add_group(file, event, {**matcher, "hooks": [hook]}, command)
+        self.add_hook_entry(file, event, {**matcher, "hooks": [hook]}, command)
 
     def add_served_hook(self, file: Path, event: str, group: Json) -> None:
         tools = f", for {group['matcher']}" if "matcher" in group else ""
-        self._add_group(file, event, group, f"answered by the tool server{tools}")
+        self.add_hook_entry(file, event, group, f"answered by the tool server{tools}")
 
-    def _add_group(self, file: Path, event: str, group: Json, shown: str) -> None:
+    def add_hook_entry(self, file: Path, event: str, entry: Json, shown: str) -> None:
         path = ("hooks", event)
         nth = sum((each.file, each.path) == (file, path) for each in self.settings)
-        self.settings.append(Setting(file, path, group, "item", f"hooks.{event}: {shown}", nth))
+        self.settings.append(Setting(file, path, entry, "item", f"hooks.{event}: {shown}", nth))
 
     def add_script(self, file: Path, text: str, shown: str) -> None:
         self.settings.append(Setting(file, ("file",), text, shown=shown))
