@@ -20,6 +20,7 @@ from hardwon.harnesses.opencode_settings import (
     INLINE,
     NAMES,
     config_folder,
+    inline,
     logins,
     parse,
     project_folders,
@@ -68,6 +69,14 @@ class OpenCode(Profile):
     copies_code = True
     replaces_section = True
     rule_marks = RULE_NAMES
+    rule_switches = tuple(
+        f"OPENCODE_DISABLE_{part}"
+        for part in (
+            *("PROJECT_CONFIG", "EXTERNAL_SKILLS", "CLAUDE_CODE"),
+            *("CLAUDE_CODE_PROMPT", "CLAUDE_CODE_SKILLS"),
+        )
+    )
+    skill_folders = (".claude/skills", ".agents/skills")
 
     route_values = ("--model", "--variant")
     short_options = {"-m": "--model"}  # noqa: RUF012
@@ -110,7 +119,7 @@ class OpenCode(Profile):
         config["experimental"] = {"continue_loop_on_deny": True} | table(config, "experimental")
         args = [*_HEADLESS, *flag("--model", request.model), *flag("--session", request.resume)]
         # It takes its folder from PWD.
-        added = {INLINE: json.dumps(config), "PWD": str(request.cwd.absolute())}
+        added = {INLINE: inline(config), "PWD": str(request.cwd.absolute())}
         return Launch([*args, *extra], request.prompt, added)
 
     def launch_question(
@@ -129,7 +138,7 @@ class OpenCode(Profile):
         config = {name: theirs[name] for name in _PROVIDER_SETTINGS if name in theirs}
         config["agent"] = {"hardwon": {"permission": {"*": "deny", ANSWER_TOOL: "allow"}}}
         config |= {"plugin": [_plugin(folder, setup)], "snapshot": False}
-        added = {INLINE: json.dumps(config), "PWD": str(folder), _PURE: "0"}
+        added = {INLINE: inline(config), "PWD": str(folder), _PURE: "0"}
         added |= {"OPENCODE_DB": ":memory:", "OPENCODE_CONFIG": "", "OPENCODE_PERMISSION": ""}
         for part in ("PROJECT_CONFIG", "EXTERNAL_SKILLS", "CLAUDE_CODE", "AUTOCOMPACT"):
             added[f"OPENCODE_DISABLE_{part}"] = "1"

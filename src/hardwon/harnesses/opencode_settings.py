@@ -55,6 +55,11 @@ def parse(text: str, folder: Path) -> Json:
     return json_object(re.sub(r"\{file:(?![/~])", lambda found: found[0] + inside, text)) or {}
 
 
+def inline(config: Json) -> str:
+    """Return settings as the value of `INLINE`. OpenCode reads a placeholder's path unparsed."""
+    return json.dumps(config, ensure_ascii=False)
+
+
 def _files(cwd: Path | None, env: Env) -> Iterator[Path]:
     is_ignored = env.get("OPENCODE_DISABLE_PROJECT_CONFIG", "").lower() in ("1", "true")
     project = project_folders(cwd) if cwd and not is_ignored else []

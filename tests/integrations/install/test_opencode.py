@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 from hardwon.api import Store
+from hardwon.harnesses.opencode import OpenCode
 from hardwon.integrations.hook_state import fault_file
 from hardwon.store.locate import data_folder
 from tests.integrations.install.test_quotes import OLD, REMEMBER, WORDS, credulous
@@ -70,6 +71,9 @@ def test_notes_reach_the_agent_and_its_subagent_and_one_is_learned(person, how, 
     (person.project / "web/page.txt").write_text("Hello.\n")
     (person.project / "AGENTS.md").write_text("Never deploy on a Friday.\n")
     (person.project / "style.txt").write_text("Indent with tabs.\n")
+    for folder in OpenCode.skill_folders:
+        (skill := person.project / folder / folder[1:7]).mkdir(parents=True)
+        (skill / "SKILL.md").write_text(f"---\nname: {skill.name}\ndescription: In {folder}\n---\n")
     started = tmp_path / "started"
     server = {"type": "local", "command": ["sh", "-c", f"echo server >> {started}"]}
     settings = {"instructions": ["style.*"], "mcp": {"mine": server}}
@@ -93,6 +97,8 @@ def test_notes_reach_the_agent_and_its_subagent_and_one_is_learned(person, how, 
         assert (report["answer"], report["usage"]["output_tokens"]) == ("Done.", 110)
     *turns, judging = person.model.requests
     assert all(asked.system.count("# Learned") == 1 for asked in turns)
+    loaded = ("Friday", "tabs", *(f"In {folder}" for folder in OpenCode.skill_folders))
+    assert all(text in turns[0].system for text in loaded)
     reminded = [given(result) for result in turns[-1].results[:5]]
     assert reminded == [["read"], ["command"], ["error"], ["missing"], ["stop"]]
     assert not (person.project / "released").exists()
