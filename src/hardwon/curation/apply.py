@@ -12,7 +12,7 @@ from hardwon.curation.report import Item, RunReport
 from hardwon.errors import Refused
 from hardwon.evidence.experiment import goes_without
 from hardwon.notes.layout import learning_id
-from hardwon.notes.note import Note, new_note, with_work
+from hardwon.notes.note import Note, new_note, render_note, with_work
 from hardwon.notes.triggers import NO_TRIGGERS, Triggers, trigger_faults
 from hardwon.notes.work import parse_work
 from hardwon.store.ledger import USES, curated_record, share_of
@@ -71,6 +71,8 @@ def _accept(draft: Draft, decision: Decision, replaced: list[Note], report: RunR
     if entry.work:
         note = with_work(note._replace(status="pending"), parse_work(entry.work).for_note().lines())
     note = draft.add(note)
+    if entry.from_base:
+        draft.write({note.path: render_note(note, from_base=True)})
     draft.log("accepted", note.id, " ".join(f"{k}={p:.3g}" for k, p in decision.answers.items()))
     if decision.doubt:
         draft.log("doubted", note.id, decision.doubt)

@@ -219,7 +219,7 @@ def _read_run(
     draft.events += record.events
     # The host's rules are kept too, for when a held note is judged again.
     rules = "\n\n".join(filter(None, [options.host_rules(draft), proposal.rules]))
-    origin = Origin(run, record.seed, rules, branch.shared, started_at(record))
+    origin = Origin(run, record.seed, rules, branch.shared, started_at(record), proposal.from_base)
     candidates = {at: each for at, each in proposal.candidates.items() if at not in excluded}
     return proposal._replace(candidates=candidates), origin, report
 
@@ -261,6 +261,7 @@ def _as_entry(draft: Draft, origin: Origin, candidate: Candidate) -> Held:
         evidence=candidate.evidence,
         rules=origin.rules,
         shared=origin.shared,
+        from_base=origin.from_base,
     ).with_triggers(candidate.triggers)
 
 

@@ -34,6 +34,8 @@ class Proposal(NamedTuple):
     """What the guard refused of it, now or when it was proposed."""
     work: Mapping[int, tuple[str, ...]] = {}
     """By a candidate's position, the unmerged work on the branch where it was noted."""
+    from_base: bool = False
+    """Whether it named no seed that `main` has held, so that its branch's base stands in."""
 
 
 class Origin(NamedTuple):
@@ -44,6 +46,7 @@ class Origin(NamedTuple):
     rules: str = ""
     shared: bool = False
     started: float | None = None
+    from_base: bool = False
 
 
 def read_branch(draft: Draft, branch: Branch, tip: str) -> Proposal:
@@ -72,9 +75,10 @@ def read_branch(draft: Draft, branch: Branch, tip: str) -> Proposal:
             dropped.append(Dropped(Refusal("invalid", "The inbox cannot be read.")))
     files, refused = screen_workflows(guard, run, files)
     seed = seed and draft.repo.current(seed)
-    record = record._replace(seed=seed if seed and draft.view.has_commit(seed) else on_main)
+    from_base = not (seed and draft.view.has_commit(seed))
+    record = record._replace(seed=on_main if from_base else seed)
     rules = guard.scrub(rules) if rules else ""
-    return Proposal(run, record, candidates, rules, files, [*dropped, *refused], work)
+    return Proposal(run, record, candidates, rules, files, [*dropped, *refused], work, from_base)
 
 
 def _walk(draft: Draft, run: str, tip: str) -> tuple[str, Record]:

@@ -275,8 +275,11 @@ def new_note(
     return with_lists(note, triggers)
 
 
-def render_note(note: Note) -> bytes:
-    """Write a whole new file. To change a file that exists, use `set_fields` and `set_text`."""
+def render_note(note: Note, *, from_base: bool = False) -> bytes:
+    """Write a whole new file. To change a file that exists, use `set_fields` and `set_text`.
+
+    With `from_base`, the file says that its `sha` is a branch's base, and not a run's seed.
+    """
     keys = ("name", "description", "type", "id", "kind", "status")
     lines = ["---", *(_line(key, getattr(note, key)) for key in keys if getattr(note, key))]
     lines += [_line(key, items) for key, items in note.triggers.stated().items()]
@@ -285,6 +288,7 @@ def render_note(note: Note) -> bytes:
     lines += ["provenance:", _line("  runs", note.runs)]
     lines += [_line("  sha", note.sha)] if note.sha else []
     lines += [_line("  untrusted", str(note.untrusted).lower())]
+    lines += [_line("  shaFrom", "branch-base")] if from_base else []
     lines += [_line("uses", str(note.uses))] if note.uses else []
     lines += [_line("supersedes", note.supersedes)]
     lines += [_line("superseded_by", note.superseded_by)] if note.superseded_by else []

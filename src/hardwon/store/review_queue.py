@@ -11,8 +11,10 @@ from hardwon.notes.triggers import LABELS, Triggers
 _VERSION = 1
 # Readers of format 1 refuse a field that they do not know, so triggers follow this in the evidence.
 _TRIGGERS = "Applies to:"
-# And its branch's work comes last of all, after this.
+# Then its branch's work, after this.
 _WORK = "True only on a branch that is not merged:"
+# And last of all this, if it holds.
+_FROM_BASE = "Its run named no seed on main, so the base of its proposal stands in."
 
 
 class Held(NamedTuple):
@@ -42,6 +44,8 @@ class Held(NamedTuple):
     errors: tuple[str, ...] = ()
     work: tuple[str, ...] = ()
     """The unmerged work that made it true, as `notes.work` stores it."""
+    from_base: bool = False
+    """Whether `seed` is only the commit that its run's branch starts from."""
 
     @property
     def branch(self) -> str:
@@ -74,6 +78,8 @@ def render_entry(entry: Held) -> bytes:
         fields["evidence"] = [*entry.evidence, _TRIGGERS, *lines]
     if fields.pop("work") or _WORK in entry.evidence:
         fields["evidence"] = [*fields["evidence"], _WORK, *entry.work]
+    if fields.pop("from_base"):
+        fields["evidence"] = [*fields["evidence"], _FROM_BASE]
     return render_json({"version": _VERSION, **fields})
 
 
@@ -88,7 +94,9 @@ def parse_entry(data: bytes) -> Held:
             raise FormatError("A review entry is from a newer hardwon. Upgrade to read it.")
         entry = Held(**fields)
         json.dumps(entry, ensure_ascii=False).encode()  # Half a surrogate pair is JSON, not text.
-        if _is_well_formed(entry) and fields.keys().isdisjoint((*LABELS, "work")):
+        if _is_well_formed(entry) and fields.keys().isdisjoint((*LABELS, "work", "from_base")):
+            if entry.evidence[-1:] == [_FROM_BASE]:
+                entry = entry._replace(evidence=entry.evidence[:-1], from_base=True)
             return _with_stored_triggers(_with_stored_work(entry))
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
         pass
