@@ -126,3 +126,48 @@ def test_no_learning_is_written_that_their_reader_skips():
 def test_a_learnings_id_needs_a_run_and_a_text(arguments):
     with pytest.raises(Invalid):
         toolkit.learning_id(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("field", "value"), [("effort", "high"), ("thinking", "low"), ("tier", "strong")]
+)
+def test_a_field_that_an_adapter_may_ignore_is_named(field, value):
+    decide = node("decide", "d", instructions="Choose.", out="Any", **{field: value})
+    [caveat] = load_workflow(flow(decide)).unused_fields()
+    assert caveat.message.startswith(field)
+
+
+def looping(times):
+    until = when("empty", path="a")
+    return {"node": "loop", "label": "l", "body": put("a", 1), "until": until, "maxIters": times}
+
+
+def calling(**fields):
+    return node("call", "c", via="tool", tool="t", out="Any", **{"deadline_s": 5} | fields)
+
+
+def polling(**fields):
+    poll = {"until": when("empty", path="b"), "interval_s": 1, "deadline_s": 5}
+    return calling(poll=poll | fields)
+
+
+@pytest.mark.parametrize(
+    ("within", "beyond"),
+    [
+        (looping(20), looping(21)),
+        (calling(deadline_s=3600), calling(deadline_s=3601)),
+        (calling(retry={"attempts": 5}), calling(retry={"attempts": 6})),
+        (calling(), calling(retry={"attempts": 2, "backoff_s": 61})),
+        (calling(), calling(retry={"attempts": 2, "on": ["output_invalid"]})),
+        (polling(interval_s=300), polling(interval_s=301)),
+        (polling(deadline_s=7200), polling(deadline_s=7201)),
+        (calling(), {"node": "chain", "label": "all", "steps": [calling()]}),
+    ],
+)
+def test_an_agent_drafts_only_what_agentrun_can_read(tmp_path, within, beyond):
+    tool = toolkit.WorkflowTool(tmp_path, toolkit.Ports(tools={"t": dict}))
+    assert "error" not in tool.call({"action": "inspect", "workflow": flow(within)})
+    refusal = tool.call({"action": "inspect", "workflow": flow(beyond)})["error"]
+    [caveat] = load_workflow(flow(beyond)).unused_fields()
+    assert caveat.message.startswith("AgentRun")
+    assert caveat.message in refusal["message"]

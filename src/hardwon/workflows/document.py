@@ -94,12 +94,8 @@ class Workflow:
         return self.catalogs[""].resolved(self.document["output"]["schemaId"])
 
     def unused_fields(self) -> list[Problem]:
-        """Find the fields that are valid and have no effect here."""
-        faults = (
-            (at, f"hardwon ignores {field}.")
-            for at, node in self.nodes
-            for field in nodes.unused_fields(node)
-        )
+        """Find the valid fields that may have no effect here, or that AgentRun would refuse."""
+        faults = ((at, text) for at, node in self.nodes for text in nodes.caveats(node))
         return _problems(self.document, faults)
 
     def input_violations(self, input: Any) -> list[str]:

@@ -30,6 +30,17 @@ RETRY_CODES = (
     *("effect_not_granted", "effect_produces_missing", "effect_path_escape", "effect_code_unsafe"),
     *("effect_unknown_transport", "output_invalid", "state_invalid"),
 )
+_UNUSED = ("budget", "samples", "voteField", "where", "expect_iters")
+# hardwon runs larger values than these, and AgentRun refuses a document that has one.
+_AGENTRUN_BOUNDS = {
+    "maxIters": 20,
+    "deadline_s": 3600,
+    "verify.maxDrives": 4,
+    "retry.attempts": 5,
+    "retry.backoff_s": 60,
+    "poll.interval_s": 300,
+    "poll.deadline_s": 7200,
+}
 
 
 def children(node: Node) -> list[tuple[str, Node]]:
@@ -85,12 +96,34 @@ def asker(node: Node) -> dict[str, Any]:
 
 def unused_fields(node: Node) -> list[str]:
     """Return the fields of a node that are valid and change nothing here."""
-    fields: list[str] = [
-        name for name in ("budget", "samples", "voteField", "where") if name in node
-    ]
+    fields = [name for name in _UNUSED if name in node]
     if node.get("context") == "fork":
         fields.append("context")
     return [*fields, "evidence"] if "evidence" in asker(node) else fields
+
+
+def beyond_agentrun(node: Node) -> Iterator[str]:
+    """Say what a node has that is valid here and that AgentRun would refuse."""
+    for path, most in _AGENTRUN_BOUNDS.items():
+        part, _, field = path.rpartition(".")
+        if (node.get(part, {}) if part else node).get(field, 0) > most:
+            yield f"AgentRun takes a {path} of at most {most}."
+    if node["node"] == "chain" and "label" in node:
+        yield "AgentRun takes no label on a chain."
+    if not RETRY_ON.keys() >= set(node.get("retry", {}).get("on", ())):
+        yield f"AgentRun retries only on {', '.join(RETRY_ON)}."
+
+
+def caveats(node: Node) -> Iterator[str]:
+    """Say which of a node's valid fields may not do what its author expects."""
+    yield from (f"hardwon ignores {field}." for field in unused_fields(node))
+    if "effort" in node:
+        yield "effort reaches a model function of your own. The built-in adapters ignore it."
+    if "thinking" in node:
+        yield "thinking is ignored where a harness is the model."
+    if node.get("tier", "default") != "default":
+        yield "tier is ignored unless the host's model has that tier."
+    yield from beyond_agentrun(node)
 
 
 def gate(node: Node) -> dict[str, Any] | None:

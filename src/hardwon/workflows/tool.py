@@ -23,6 +23,7 @@ from hardwon.workflows.document import (
 from hardwon.workflows.drawing import draw
 from hardwon.workflows.interpreter import run_workflow
 from hardwon.workflows.journal import FileJournal, job_key
+from hardwon.workflows.nodes import beyond_agentrun
 from hardwon.workflows.ports import DEFAULT_LIMITS, Limits, Ports, WorkflowFailed
 from hardwon.workflows.records import Records
 from hardwon.workflows.schema_check import PREFIX, violations
@@ -124,6 +125,9 @@ class WorkflowTool:
         with self._files.editing() as state:
             state.pop("workflow", None)
         draft = load_workflow(workflow)
+        # What an agent saves may be exported. A workflow that is saved already still loads.
+        if problems := [Problem(at, why) for at, n in draft.nodes for why in beyond_agentrun(n)]:
+            raise WorkflowInvalid(problems)
         self._guard(draft)
         return self._set_draft(draft, input)
 
