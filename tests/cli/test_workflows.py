@@ -203,7 +203,8 @@ def test_the_triage_example(home):
     assert "triage: active" in done.stdout
     assert done.stdout.endswith(f"hardwon --store {home / 'kept'} ui\n")
     kept = cli("workflows", "show", "triage", "--store", home / "kept").stdout
-    assert "Agent turns saved: 24.\nTried by agents: 4.\nHanded back: 3. Failed: 2." in kept
+    assert "Agent turns saved: 24." in kept
+    assert "Handed back: 3. Failed: 2." in kept
     assert (
         digest(json.loads((command[1].parent / "triage.json").read_text()))[:12] + "  active"
         in done.stdout

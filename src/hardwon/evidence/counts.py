@@ -14,7 +14,7 @@ from hardwon.evidence.recurrence import Recurrence, Tally, read_tally
 from hardwon.guard.guard import Guard
 from hardwon.store import queries
 from hardwon.store.cache import Connection
-from hardwon.store.ledger import DECISIONS, HOUR, Ledger
+from hardwon.store.ledger import DECIDED, DECISIONS, HOUR, Ledger
 from hardwon.store.repository import Repository
 from hardwon.store.trailers import OUTCOMES
 from hardwon.store.view import LIVE, View
@@ -83,7 +83,7 @@ class Stats(NamedTuple):
     mistakes: Sequence[Evidence] = ()
     """The active notes that have a `recurrence`, those whose mistake comes back most first."""
     recent: RunCounts = RunCounts()
-    """The last 50 runs that succeeded or failed."""
+    """The last 50 runs that were not cancelled or abandoned."""
     decline: Decline | None = None
     """The newest runs, if they fail markedly more often than those before them."""
 
@@ -119,8 +119,9 @@ def stats(repo: Repository, guard: Guard, limit: int | None) -> Stats:
     named = names(repo, guard, [*ids, *covering])
     covers = evidence(view, [named[id] for id in covering], tally)
     ranked = [((-r.despite, -r.after, -r.before), e) for e in covers if (r := e.recurrence)]
-    succeeded = view.ledger.successes(WINDOW)
-    recent = succeeded[-RECENT:]
+    outcomes = [run.outcome for run in reversed(view.ledger.runs(None, None, WINDOW))]
+    outcomes = [outcome for outcome in outcomes if outcome in (None, *DECIDED)]
+    recent = outcomes[-RECENT:]
     return Stats(
         commit=view.sha,
         statuses={"active": view.count(LIVE)} | {s: idle.count(s) for s in sorted(set(idle))},
@@ -132,8 +133,9 @@ def stats(repo: Repository, guard: Guard, limit: int | None) -> Stats:
         holdback=view.config.holdback,
         notes=evidence(view, [named[id] for id in ids], tally),
         mistakes=[each for _, each in sorted(ranked, key=lambda pair: pair[0])],
-        recent=RunCounts(len(recent), recent.count(True), recent.count(False)),
-        decline=find_decline(succeeded),
+        recent=RunCounts(len(recent), recent.count("success"), recent.count("failure")),
+        # Many hosts report only failures.
+        decline=find_decline([outcome != "failure" for outcome in outcomes]),
     )
 
 

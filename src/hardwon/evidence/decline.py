@@ -15,7 +15,10 @@ _ALL_FAILING = 10
 
 
 class Decline(NamedTuple):
-    """The newest runs, which do worse than those before them or have all failed."""
+    """The newest runs, which do worse than those before them or have all failed.
+
+    A run with no outcome counts as a success here.
+    """
 
     success: int
     runs: int

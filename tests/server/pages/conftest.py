@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -8,6 +9,8 @@ from playwright.sync_api import expect, sync_playwright
 import hardwon
 from tests.support import needs
 from tests.support.pages import showing
+from tests.support.server import serving
+from tests.support.stores import Judge
 
 _shared = {}
 _closing = ExitStack()
@@ -63,6 +66,15 @@ def visit(browser):
     for context in contexts:
         context.close()
     assert faults == []
+
+
+@pytest.fixture(scope="module")
+def shared_server(tmp_path_factory):
+    """DBOS does not start in a thread with a running event loop, and Playwright has one here."""
+    server = serving(tmp_path_factory.mktemp("data"), judge=Judge({("general", "Perhaps"): 0.5}))
+    with ThreadPoolExecutor(1) as apart, ExitStack() as stack:
+        yield apart.submit(stack.enter_context, server).result()
+        apart.submit(stack.close).result()
 
 
 @pytest.fixture

@@ -3,14 +3,19 @@
 import json
 import subprocess
 
+import pytest
 from playwright.sync_api import expect
 
-from tests.server.pages.test_served import page, shared_server  # noqa: F401
 from tests.support import flows, needs
 from tests.support.pages import barriers, press, says, warns
 
 
-def test_from_an_empty_server_to_a_run_with_data(api, page):  # noqa: F811
+@pytest.fixture
+def page(api, visit):
+    return visit(api.url, api.token)
+
+
+def test_from_an_empty_server_to_a_run_with_data(api, page):
     page.goto("/")
     assert barriers(page) == []
     needs.program("curl")
@@ -46,7 +51,7 @@ def test_from_an_empty_server_to_a_run_with_data(api, page):  # noqa: F811
     expect(page.locator(".pane .text")).to_have_text("Sort issues.\nBe brief.")
     press(page, "Edit")
     page.get_by_role("textbox", name="Instructions").fill("Mine.")
-    page.get_by_label("Cap a run").fill("0.5")
+    page.get_by_label("Spending cap").fill("0.5")
     api.ok("PUT", "/agents/sorter/definition", {"definition": {"instructions": "Theirs."}})
     press(page, "Save")
     warns(page, "changed meanwhile")
@@ -81,3 +86,19 @@ def test_from_an_empty_server_to_a_run_with_data(api, page):  # noqa: F811
     expect(page.get_by_label("Input, as JSON")).to_be_visible()
     page.get_by_role("link", name="Definition").click()
     expect(page.get_by_role("img", name="The steps of")).to_contain_text("escalate")
+
+
+@pytest.mark.parametrize("learning", [True, False])
+def test_the_overview_notices_failures_among_runs_that_only_completed(api, page, learning):
+    agent = api.agent(learning=learning)
+    for order, count in (("say fine", 16), ("fail", 4)):
+        for run in [api.start(agent, order) for _ in range(count)]:
+            api.settled(run)
+    page.goto(f"/agents/{agent}")
+    expect(page.get_by_role("main")).to_contain_text(
+        "4 of the last 4 runs failed, against 0 of the 16"
+    )
+    if learning:
+        expect(page.locator(".figures dd").first).to_have_text("20%")
+    page.set_viewport_size({"width": 320, "height": 640})
+    assert barriers(page) == []

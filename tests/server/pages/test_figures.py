@@ -86,7 +86,7 @@ def test_a_revision_that_serves_during_a_trial_says_so(store, page):
     finish(store, run)
     page.goto("/workflows/monthly-total")
     expect(page.locator(".timeline .badge")).to_have_text(["trial", "still serving"])
-    expect(page.locator(".figures")).to_contain_text("of 1 served and 2 tried by agents")
+    expect(page.locator(".figures")).to_contain_text("of 1 served, and 2 tried by agents")
     shown = json.loads(cli("workflows", "show", "monthly-total", "--json", store=store).stdout)
     assert (shown["served"], shown["tried"]) == ({"frozen": 1}, {"frozen": 2})
     expect(steps := page.get_by_role("img", name="The steps of")).to_contain_text("added-step")

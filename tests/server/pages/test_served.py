@@ -1,25 +1,11 @@
 """The same pages under `hardwon serve`, with runs to start and watch."""
 
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
-
 import httpx
 import pytest
 from playwright.sync_api import expect
 
 from tests.support import flows
 from tests.support.pages import barriers, last_commit, press, says, warns
-from tests.support.server import serving
-from tests.support.stores import Judge
-
-
-@pytest.fixture(scope="module")
-def shared_server(tmp_path_factory):
-    """DBOS does not start in a thread with a running event loop, and Playwright has one here."""
-    server = serving(tmp_path_factory.mktemp("data"), judge=Judge({("general", "Perhaps"): 0.5}))
-    with ThreadPoolExecutor(1) as apart, ExitStack() as stack:
-        yield apart.submit(stack.enter_context, server).result()
-        apart.submit(stack.close).result()
 
 
 @pytest.fixture

@@ -16,6 +16,7 @@ from starlette.responses import Response
 from starlette.types import Scope
 
 from hardwon.errors import HardwonError, Missing
+from hardwon.evidence.decline import Decline, find_decline
 from hardwon.server.app import create_app
 from hardwon.server.auth import API
 from hardwon.server.bodies import Run, RunInput
@@ -29,6 +30,7 @@ from hardwon.server.problems import Problem, as_problem, reply
 from hardwon.server.service import Service
 
 _POLL_MS = 700
+_RUNS_COMPARED = 200
 
 _HINT = "The token is HARDWON_TOKEN, or else the file .token in the server's data folder."
 
@@ -83,7 +85,13 @@ class AgentPages:
         except Missing:
             raise Missing("No agent has that id.") from None
         changing = partial(stores.changing, agent, create=True)
-        return Site(name, partial(stores.reading, agent), changing, agent)
+        decline = partial(self._decline, agent)
+        return Site(name, partial(stores.reading, agent), changing, agent, None, decline)
+
+    def _decline(self, agent: str) -> Decline | None:
+        runs = reversed(self._service.runs.list(agent, _RUNS_COMPARED).runs)
+        ended = (run.status for run in runs if run.status in ("completed", "failed"))
+        return find_decline([status == "completed" for status in ended])
 
     def show_runs(self, request: PageRequest, error: HardwonError | None = None) -> Response:
         if request.query.keys() & {"given", "outcome"}:

@@ -20,6 +20,7 @@ from starlette.routing import Route
 
 from hardwon.api import Store
 from hardwon.errors import Blocked, HardwonError, Invalid, Missing, TooLarge
+from hardwon.evidence.decline import Decline
 from hardwon.guard.guard import Guard
 from hardwon.server.auth import KEY
 from hardwon.server.pages.flash import Flash
@@ -46,6 +47,8 @@ class Site:
     agent: str | None = None
     project: Path | None = None
     """The project folder, in which the files that notes mention should exist."""
+    decline: Callable[[], Decline | None] = lambda: None
+    """Looks for failing runs in a server's own records, for an agent whose store has none."""
 
     @property
     def base(self) -> str:

@@ -67,6 +67,7 @@ class Card(NamedTuple):
     on_main: bool
     workflow: Workflow | None
     cited: Cited | None
+    taught_by: str
 
     @property
     def diagram(self) -> Diagram | None:
@@ -156,7 +157,10 @@ class Queue:
         beside = [(other, old) for other, (old, _) in zip(others, pairs, strict=True)]
         judged = answers(self._store, entry.answers)
         cited = self._store.drawn_from(entry.id) if is_reflected(entry) else None
-        return Card(entry, seen, own, beside, judged, bool(itself), workflow, cited)
+        teacher = ""
+        with suppress(Missing, Invalid):
+            teacher = self._store.taught_by(entry.id)
+        return Card(entry, seen, own, beside, judged, bool(itself), workflow, cited, teacher)
 
     def _note(self, id: str) -> Note | None:
         with suppress(Missing, Invalid):  # A file that was copied leaves one id naming two notes.

@@ -93,10 +93,11 @@ def local_app(
 
 def _shares_plot(trend: Trend) -> Plot:
     step, periods = trend
-    shares = {
-        ("Succeeded", "good"): [(p.success, p.success + p.failure) for p in periods],
-        ("Served by a workflow", "info"): [(p.served, p.runs) for p in periods],
-    }
+    if all(p.success + p.failure == p.runs for p in periods):
+        shares = {("Succeeded", "good"): [(p.success, p.runs) for p in periods]}
+    else:  # Many hosts report only failures.
+        shares = {("Failed", "bad"): [(p.failure, p.runs) for p in periods]}
+    shares["Served by a workflow", "info"] = [(p.served, p.runs) for p in periods]
     return lines(step, [p.start for p in periods], shares)
 
 
