@@ -20,6 +20,7 @@ from hardwon.store.view import IDLE, Listing, View
 
 MARK = "<!-- hardwon "
 
+_WHOLE = "with_moved"
 _AFTER_TEXT = rf"\S\s*{MARK}(\S+ \w+) -->"
 _OTHER_COMMENT = r"(?ms)^\s*<!--(?! hardwon ).*?-->"
 
@@ -81,4 +82,11 @@ def without_moved(view: View, marks: Collection[str]) -> View:
     rest.mask = bytes(mask)
     lines = [line for line in whole.lines if moved.isdisjoint(line[1])]
     rest.listing = Listing(lines, False, whole.problems)
+    vars(rest)[_WHOLE] = view
     return rest
+
+
+def with_moved(view: View) -> View:
+    """Return a view as it was before `without_moved`. A moved note still overrides a shared one."""
+    whole: View = vars(view).get(_WHOLE, view)
+    return whole
