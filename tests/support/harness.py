@@ -18,7 +18,7 @@ SHELL_ARGS = {
     "codex": ["--sandbox", "workspace-write"],
     "pi": [],
     "gemini": ["--allowed-tools", "run_shell_command"],
-    "copilot": ["--allow-tool", "shell"],
+    "copilot": ["--allow-all-paths", "--allow-tool", "shell"],
 }
 
 PRICES = {"input": 1, "output": 5, "cacheRead": 0, "cacheWrite": 0}  # dollars a million tokens

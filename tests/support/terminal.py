@@ -50,6 +50,7 @@ class Terminal:
         self._printed = b""
         os.write(self._descriptor, f"\x1b[200~{prompt}\x1b[201~".encode())
         self.wait_for(prompt[-12:])
+        time.sleep(0.1)  # Gemini CLI takes a key that follows a paste at once for part of it.
         os.write(self._descriptor, b"\r")
 
 

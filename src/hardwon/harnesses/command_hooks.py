@@ -7,10 +7,11 @@ a run's is `relay`. To say whose call one of our tools gets, a hook adds `CALL_I
 from __future__ import annotations
 
 import json
+import mmap
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     from hardwon.harnesses.base import Request, ToolServer
 
 OWNER_VARIABLE = "HARDWON_HOOK_OWNER"
-_TAIL_BYTES = 1 << 20
 
 
 class CommandHooksProfile(Profile):
@@ -50,7 +50,7 @@ class CommandHooksProfile(Profile):
 
     def is_headless(self, args: Sequence[str], pid: int) -> bool:
         # A prompt that is piped in makes it headless, with no option to show for that.
-        return super().is_headless(args, pid) or not _reads_terminal(pid)
+        return super().is_headless(args, pid) or not reads_terminal(pid)
 
 
 def shell_line(command: str, variables: str = "") -> str:
@@ -64,15 +64,26 @@ def asking_for(request: Request, schema: Json) -> str:
     return f"{request.instructions}\n\n{shape}\n"
 
 
+@contextmanager
+def mapped(transcript: object) -> Iterator[mmap.mmap | bytes]:
+    """Yield a transcript's bytes, to be searched from its end. A missing one is empty."""
+    with ExitStack() as stack:
+        data: mmap.mmap | bytes = b""
+        with suppress(OSError, ValueError):
+            file = stack.enter_context(open(str(transcript), "rb"))
+            data = stack.enter_context(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        yield data
+
+
 def last_records(transcript: object, mark: bytes) -> Iterator[Json]:
-    """Yield the records near a transcript's end whose line has the mark, newest first."""
-    tail = b""
-    with suppress(OSError, ValueError), open(str(transcript), "rb") as file:
-        file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
-        tail = file.read()
-    for line in reversed(tail.split(b"\n")):
-        if mark in line and (record := json_object(line.decode(errors="replace"))):
-            yield record
+    """Yield a transcript's records whose line has the mark, newest first."""
+    with mapped(transcript) as data:
+        start = data.rfind(b"\n") + 1
+        while (at := data.rfind(mark, 0, start)) >= 0:
+            start = data.rfind(b"\n", 0, at) + 1
+            line = data[start : data.find(b"\n", at)]
+            if record := json_object(line.decode(errors="replace")):
+                yield record
 
 
 def link_files(source: Path, target: Path, names: list[str]) -> None:
@@ -94,7 +105,7 @@ def withheld_obstacle(profile: Profile, names: list[str]) -> str:
     )
 
 
-def _reads_terminal(pid: int) -> bool:
+def reads_terminal(pid: int) -> bool:
     with suppress(OSError):
         if os.path.exists("/proc/self/fd"):
             return os.readlink(f"/proc/{pid}/fd/0").startswith(("/dev/pts/", "/dev/tty"))

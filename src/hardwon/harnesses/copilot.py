@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +18,7 @@ from hardwon.harnesses.command_hooks import (
     asking_for,
     last_records,
     link_files,
+    reads_terminal,
     shell_line,
     withheld_obstacle,
 )
@@ -50,6 +52,7 @@ _EVENTS = {
     "sessionEnd": "SessionEnd",
 }
 _RUN_EVENTS = ("preToolUse", "postToolUse", "postToolUseFailure", "subagentStart", "preCompact")
+_RECORDING_SECONDS = 1.0
 _RULES_VARIABLE = "COPILOT_CUSTOM_INSTRUCTIONS_DIRS"
 _RULE_NAMES = ("AGENTS.md", "CLAUDE.md", "GEMINI.md", ".github/copilot-instructions.md")
 _WITHHELD = r"COPILOT_PROVIDER_(BASE_URL|API_KEY.*|BEARER_TOKEN|HEADERS)|COPILOT_GITHUB_TOKEN"
@@ -187,10 +190,8 @@ class Copilot(CommandHooksProfile):
             event["tool_input"] = given if isinstance(given, dict) else {"input": given}
             text = table(sent, "toolResult").get("textResultForLlm") or ""
             event["error" if self.has_failed(tool, text) else "tool_response"] = text
-        elif name == "Stop":
-            said = last_records(path, b'"assistant.message"')
-            last = next((each for each in said if "agentId" not in each), {})
-            event["last_assistant_message"] = table(last, "data").get("content")
+        elif name == "Stop" and reads_terminal(int(env[OWNER_VARIABLE])):
+            event["last_assistant_message"] = _last_reply(path, sent["timestamp"])
         return event
 
     def has_failed(self, tool: str, output: str) -> bool:
@@ -316,6 +317,15 @@ def _conversation_of(sent: Json, sessions: Path) -> str:
         with suppress(OSError):
             Path(path).with_name(mark).touch()
     return next((each.parent.name for each in sessions.glob(f"*/{mark}")), parent)
+
+
+def _last_reply(transcript: str, timestamp: int) -> str:
+    """Return the agent's last message, once the transcript has come as far as this hook."""
+    mark, deadline = f'"timestamp":{timestamp}'.encode(), time.monotonic() + _RECORDING_SECONDS
+    while not any(last_records(transcript, mark)) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    said = last_records(transcript, b'"type":"assistant.message"')
+    return next((each["data"]["content"] for each in said if "agentId" not in each), "")
 
 
 def _as_text(prompt: str) -> str:

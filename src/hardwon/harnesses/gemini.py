@@ -10,7 +10,6 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,6 +21,7 @@ from hardwon.harnesses.command_hooks import (
     asking_for,
     last_records,
     link_files,
+    mapped,
     shell_line,
     withheld_obstacle,
 )
@@ -313,17 +313,10 @@ def _unwrapped(text: str) -> str:
 
 def _lost_section(transcript: object) -> bool:
     """Return whether the last compaction came after the last section. No hook tells of one."""
-    import mmap
-
-    with (
-        suppress(OSError, ValueError),
-        open(str(transcript), "rb") as file,
-        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
-    ):
+    with mapped(transcript) as data:
         at = data.rfind(f'"content":[{{"text":"{AFTER_SUMMARY}"}}]'.encode())
         titles = (rb"# Learned\n\n&lt;learned", rb"# Learned\n\n<learned")
         return at >= 0 and all(data.find(title, at) < 0 for title in titles)
-    return False
 
 
 def _login_variables(cwd: Path, env: Env) -> Json:

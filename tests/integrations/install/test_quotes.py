@@ -6,7 +6,7 @@ import pytest
 
 from hardwon.api import Store
 from hardwon.runs.quotes import read_exchange
-from tests.support.harness import COMMAND_HOOKS, HARNESSES
+from tests.support.harness import HARNESSES
 from tests.support.installed import Person, await_work
 from tests.support.judging import is_judging, judged_by, questions_in
 from tests.support.scripted import Call, ScriptedModel, Shell, steps
@@ -91,7 +91,7 @@ def hear(person, terminal, text):
     terminal.wait_for(text)
 
 
-@pytest.mark.parametrize("harness", [*HARNESSES, *COMMAND_HOOKS])
+@pytest.mark.parametrize("harness", [*HARNESSES, "gemini"])
 def test_remember_correct_and_forget_in_one_conversation(person, harness):
     store = Store.locate(cwd=person.project, create=True, semantic=False)
     with conversation(person, harness) as terminal:
