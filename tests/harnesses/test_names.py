@@ -11,9 +11,11 @@ from hardwon.harnesses.registry import NAMES
 
 PACKAGE = Path(hardwon.__file__).parent
 # What may name a harness, because it is a file format or a model that has the same name.
-FORMATS = re.compile(r"pi.agent.learn|\.pi/agentrun|claude.memory|claude-haiku", re.IGNORECASE)
-# The files about Claude Code's memory format, its models, and lists of other products' words.
-EXEMPT = ("exchange/", "guard/", "notes/", "integrations/install/claude_memory.py", "judges/model")
+FORMATS = re.compile(
+    r"pi.agent.learn|\.pi/agentrun|claude.(memory|plugin)|claude-haiku", re.IGNORECASE
+)
+# The files about Claude Code's memory, plugin and models, and lists of other products' words.
+EXEMPT = ("exchange/", "guard/", "notes/", "integrations/install/claude_", "judges/model")
 ALLOWED = {
     "api.py": {"claude"},  # the name of that memory format
     "cli/exchange.py": {"CLAUDE"},

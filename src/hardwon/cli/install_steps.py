@@ -29,7 +29,7 @@ from hardwon.integrations.consent import consent_of, record_consent
 from hardwon.integrations.hook_state import Installs
 from hardwon.integrations.hooks.notices import notes_above
 from hardwon.integrations.hooks.work import remove_old_copies
-from hardwon.integrations.install import claude_memory, installer
+from hardwon.integrations.install import claude_memory, claude_plugin, installer
 from hardwon.integrations.install.claude_memory import Moved
 from hardwon.integrations.install.edits import Setting
 from hardwon.integrations.install.installer import Target
@@ -133,7 +133,11 @@ def switch_off(
         say(_what_is_off(target), err=as_json)
         if exports:
             reports[-1]["exported"] = _offer_export(stores, yes or bool(export), as_json)
-    if not reports:
+    if harness in (None, claude_plugin.HARNESS) and (name := claude_plugin.enabled_in(Path.cwd())):
+        say(
+            f"The plugin keeps it on. To end that, run 'claude plugin disable {name}'.", err=as_json
+        )
+    elif not reports:
         other = "without --user, in a project" if user else "with --user"
         say(
             f"Nothing is installed {'for all projects' if user else 'here'}. Try it {other}.",
@@ -213,6 +217,8 @@ def _print_changes(changes: Sequence[Setting], sign: str, err: bool) -> None:
 def _advise(target: Target, changes: Sequence[Setting], behind: dict[Path, int]) -> None:
     for fault in installer.unloadable(target):
         say(fault, err=True)
+    if claude_plugin.holds_this_python():
+        say("This hardwon is the plugin's own. Uninstall before you remove the plugin.", err=True)
     harness = get_harness(target.harness)
     try:
         harness.check()

@@ -24,6 +24,9 @@ _FIELDS = {
 # All that a frozen server can cost a call of a tool that is not ours.
 CALL_SECONDS = 3
 HOOK_SECONDS = 10
+# What the harness calls a plugin's tool server, and its tools.
+PLUGIN_SERVER = f"plugin:{SERVER}:{SERVER}"
+PLUGIN_PREFIX = f"mcp__plugin_{SERVER}_{SERVER}__"
 
 
 def hook_group(

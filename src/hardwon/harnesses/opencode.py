@@ -37,7 +37,6 @@ if TYPE_CHECKING:
 RULE_NAMES = ("AGENTS.md", "CLAUDE.md", "CONTEXT.md")
 # With a title, it makes no request for one.
 _HEADLESS = ("run", "--format", "json", "--title", "")
-_PATCHED = r"(?m)^\*\*\* (?:\w+ File|Move to): (.+)"
 _PURE = "OPENCODE_PURE"
 # Ours, among a request's extra arguments: the turn has no tools but hardwon's.
 _HANDS_OFF = "--hardwon-tools-only"
@@ -150,7 +149,7 @@ class OpenCode(Profile):
 
     def paths_in(self, tool: str, given: Json) -> list[str]:
         if tool == "apply_patch":
-            return [path.strip() for path in re.findall(_PATCHED, str(given.get("patchText")))]
+            return profile.patched_files(str(given.get("patchText")))
         own = [given.get("filePath")] if tool in self.local_tools else []
         return profile.strings(own) + super().paths_in(tool, given)
 

@@ -27,8 +27,13 @@ export default async (input) => {
     return hardwon.hook({ hook_event_name: name, ...place(session), ...fields }, tell);
   }
 
+  // A start that was answered too late leaves no section. The guard must hear all the same.
+  function isOn(main) {
+    return tools.length > 0 || Boolean(conversations.get(main)?.section);
+  }
+
   async function end(main) {
-    if (conversations.get(main)?.section) await hook("SessionEnd", { main });
+    if (isOn(main)) await hook("SessionEnd", { main });
     conversations.delete(main);
   }
 
@@ -37,9 +42,7 @@ export default async (input) => {
     prefix: PREFIX,
     tools,
     allowed: tools.length ? QUICK_TOOLS : [],
-    hook: (name, session, fields) => {
-      return conversations.get(session.main)?.section ? hook(name, session, fields) : {};
-    },
+    hook: (name, session, fields) => (isOn(session.main) ? hook(name, session, fields) : {}),
     call: (session, fields, signal) => hardwon.call({ ...place(session), ...fields }, signal),
   });
 
@@ -81,7 +84,7 @@ export default async (input) => {
     event: async ({ event: { type, properties } }) => {
       const { part, sessionID: main } = properties;
       const own = conversations.get(main);
-      if (!own?.section) return;
+      if (!own || !isOn(main)) return;
       if (part?.type === "text" && part.time?.end) own.reply = part.text;
       if (type === "session.deleted") await end(main);
       if (type !== "session.idle") return;

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hardwon.harnesses.profile import down_to, expand_home, read_rule_file, read_settings, table
-from hardwon.harnesses.values import Env, Json, json_object
+from hardwon.harnesses.values import Env, Json, json_object, without_comments
 from hardwon.store.locate import git_top
 
 INLINE = "OPENCODE_CONFIG_CONTENT"
@@ -49,9 +49,8 @@ def settings(cwd: Path | None, env: Env) -> Json:
 
 def parse(text: str, folder: Path) -> Json:
     """Parse JSON with comments. A relative `{file:…}` comes out as one that holds anywhere."""
-    text = re.sub(rf"(?s){_STRING}|//[^\n]*|/\*.*?(?:\*/|\Z)", r"\1", text)
-    text = re.sub(rf"{_STRING}|,(?=\s*[]}}])", r"\1", text)
-    inside = json.dumps(f"{folder}/")[1:-1]
+    text = re.sub(rf"{_STRING}|,(?=\s*[]}}])", r"\1", without_comments(text))
+    inside = json.dumps(f"{folder}/", ensure_ascii=False)[1:-1]
     return json_object(re.sub(r"\{file:(?![/~])", lambda found: found[0] + inside, text)) or {}
 
 

@@ -33,6 +33,8 @@ function tool([name, description, parameters]) {
 export default (pi) => {
   if (IS_OFF) return;
   const own = { section: "" };
+  // A start that was answered too late leaves no section. The guard must hear all the same.
+  const isOn = () => own.hasTools || own.section;
   let listed;
   let reply = "";
 
@@ -45,7 +47,10 @@ export default (pi) => {
 
   // The system prompt is built anew for each prompt, so the section outlasts compaction.
   pi.on("before_agent_start", async ({ prompt, systemPrompt }, ctx) => {
-    for (const each of (await listed) ?? []) pi.registerTool(tool(each));
+    for (const each of (await listed) ?? []) {
+      pi.registerTool(tool(each));
+      own.hasTools = true;
+    }
     listed = undefined;
     [typed, entered] = [entered === prompt, undefined];
     const output = await hook("UserPromptSubmit", ctx, { prompt });
@@ -58,14 +63,14 @@ export default (pi) => {
   });
 
   pi.on("tool_call", async ({ toolName, toolCallId, input }, ctx) => {
-    if (!own.section || !(typeof input.command === "string" || toolName.startsWith(PREFIX))) return;
+    if (!isOn() || !(typeof input.command === "string" || toolName.startsWith(PREFIX))) return;
     const call = { tool_name: toolName, tool_input: input, tool_use_id: toolCallId, typed };
     const reason = (await hook("PreToolUse", ctx, call)).permissionDecisionReason;
     if (reason) return { block: true, reason };
   });
 
   pi.on("tool_result", async ({ toolName, toolCallId, input, content, isError }, ctx) => {
-    if (!own.section) return;
+    if (!isOn()) return;
     const texts = content.map((block) => block.text);
     const result = isError ? { error: texts.join("\n") } : { tool_response: texts };
     const call = { tool_name: toolName, tool_input: input, tool_use_id: toolCallId, ...result };
@@ -74,16 +79,16 @@ export default (pi) => {
   });
 
   pi.on("session_compact", async (_, ctx) => {
-    if (own.section) await hook("PostCompact", ctx);
+    if (isOn()) await hook("PostCompact", ctx);
   });
   pi.on("message_end", ({ message: { role, content } }) => {
     if (role === "assistant") reply = content.map((block) => block.text ?? "").join("\n");
   });
   pi.on("agent_settled", async (_, ctx) => {
-    if (own.section) await hook("Stop", ctx, { last_assistant_message: reply });
+    if (isOn()) await hook("Stop", ctx, { last_assistant_message: reply });
   });
   pi.on("session_shutdown", async (_, ctx) => {
-    if (own.section) await hook("SessionEnd", ctx);
+    if (isOn()) await hook("SessionEnd", ctx);
     hardwon.close();
   });
 };

@@ -66,6 +66,8 @@ class HookRequest(NamedTuple):
     """The process that started the hook."""
     listener: Listener | None = None
     """None for a hook that is a process of its own."""
+    by_plugin: bool = False
+    """Whether a plugin brought the hook, and not `hardwon install`."""
 
     @property
     def is_off(self) -> bool:
@@ -77,6 +79,8 @@ class HookRequest(NamedTuple):
         return str(self.cwd / folder) if folder else ""
 
     def is_installed(self, folder: Path) -> bool:
+        if self.by_plugin:
+            return True
         return Installs.read(self.data).scope(self.harness, folder, self.env) is not None
 
     def store_for(self, folder: Path) -> Path:

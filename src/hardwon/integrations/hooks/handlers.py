@@ -146,7 +146,7 @@ def _heard(hook: Hook, *, begins: bool) -> Hook:
 def _is_served(hook: Hook) -> bool:
     request, installs = hook.request, Installs.read(hook.request.data)
     scope = installs.scope(request.harness, Path(hook.state.cwd), request.env)
-    return installs.is_served(request.harness, scope)
+    return request.by_plugin or installs.is_served(request.harness, scope)
 
 
 def _with_store(hook: Hook, store: str) -> Conversation:
@@ -205,6 +205,10 @@ def _advice(hook: Hook, facts: Json) -> str:
     request, cwd = hook.request, Path(hook.state.cwd)
     if nobody_reads(request.harness, facts, request.env):
         return ""
+    if request.by_plugin:
+        from hardwon.integrations.hooks.plugin import take_welcome
+
+        return take_welcome(request)
     scope = Installs.read(request.data).scope(request.harness, cwd, request.env)
     older = "" if _is_served(hook) else install_advice(request.harness, scope)
     return f"{older} {take_invitation(request.data, request.harness, cwd, request.env)}".strip()

@@ -4,8 +4,10 @@ import asyncio
 import json
 import sys
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from hardwon.harnesses.registry import get_profile
 from hardwon.host.hook_queue import HookQueue, Send
@@ -13,6 +15,7 @@ from hardwon.integrations.hook_state import HookRequest, Json, parse_event
 from hardwon.integrations.hooks.conversation import open_personal, open_store
 from hardwon.integrations.hooks.gaps import listening
 from hardwon.integrations.hooks.handlers import fault_reply, handle
+from hardwon.integrations.hooks.plugin import with_permission, with_usual_names
 from hardwon.integrations.hooks.tool_calls import ToolCalls, answer_call
 from hardwon.platform.event_loop import in_thread
 from hardwon.store.off_switch import is_off, was_off
@@ -32,8 +35,15 @@ def serve_mcp(request: HookRequest) -> None:
         tools = [each._replace(schema=_open_schema(each.schema)) for each in tools]
     with listening(request) as request:
         hooks = _hook_queue(request)
+
+        async def answer(arguments: Mapping[str, Any], meta: Json) -> Json:
+            event = profile.hook_event(arguments, meta)
+            if not request.by_plugin:
+                return await hooks.reply(event)
+            return with_permission(event, await hooks.reply(with_usual_names(event)))
+
         try:
-            serve_stdio(tools, hook=lambda *call: hooks.reply(profile.hook_event(*call)))
+            serve_stdio(tools, hook=answer)
         finally:
             hooks.close()
 

@@ -16,8 +16,11 @@ from hardwon.errors import Contended, TooLarge
 from hardwon.harnesses.profile import PART
 from hardwon.harnesses.registry import NAMES, get_profile
 from hardwon.integrations.hook_state import FACTS_VARIABLE, HookRequest, Json, parse_event
+from hardwon.store.locate import data_folder
 
 MODES = ("event", "call", "serve", "lines", "work")
+# In place of DATA, which a plugin cannot know.
+PLUGIN = "plugin"
 SECONDS = 5
 MAX_INPUT = 32 * 1024 * 1024
 
@@ -34,6 +37,11 @@ def main() -> None:
     mode = argv[0]
     request = HookRequest(Path(argv[2]), argv[1], {}, os.environ, _working_folder(), os.getppid())
     try:
+        if argv[2] == PLUGIN:
+            from hardwon.integrations.hooks.plugin import from_plugin
+
+            request = request._replace(data=data_folder())  # First, for a fault's record.
+            request = from_plugin(request)
         _run(mode, request, argv[3:5])
     except _TimeUp:
         _report(request, Contended("A hook took too long, and was stopped."))

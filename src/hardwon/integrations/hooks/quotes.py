@@ -13,6 +13,7 @@ from hardwon.errors import HardwonError, Invalid, Missing
 from hardwon.harnesses.transcripts.events import own_text
 from hardwon.integrations.hook_state import Installs
 from hardwon.integrations.hooks.conversation import OpenConversation, open_personal
+from hardwon.integrations.hooks.plugin import SKILL
 from hardwon.notes.layout import learning_id, make_slug
 from hardwon.notes.note import Note
 from hardwon.runs import quotes
@@ -75,7 +76,8 @@ def _was_typed(path: Path, run: Run) -> bool:
         return False
     if typed is None or typed.time < exchange.time - _TYPED_WITHIN:
         return False
-    return quotes.plain(scrub(typed.text)) == quotes.plain(scrub(own_text(exchange.prompt)))
+    prompt = own_text(exchange.prompt).removeprefix(SKILL)  # A transcript has only what follows it.
+    return quotes.plain(scrub(typed.text)) == quotes.plain(scrub(prompt))
 
 
 def take_quote(

@@ -104,7 +104,7 @@ def renew(data: Path, harness: str) -> None:
     """Update the copy of our code in a harness's settings, if it has one."""
     if get_profile(harness).copies_code:
         edits = Edits({})
-        for setting in _settings(Target(data, harness, None)):
+        for setting in settings_of(Target(data, harness, None)):
             if is_ours(read_document(setting.file).value):
                 edits.put(setting)
         edits.write()
@@ -115,7 +115,7 @@ def advice(target: Target) -> str:
     if Installs.read(target.data).is_served(target.harness, target.scope):
         return ""
     command = json.dumps(_Wiring(target).command_line("event"))
-    files = {setting.file for setting in _settings(target) if setting.path[0] == "hooks"}
+    files = {setting.file for setting in settings_of(target) if setting.path[0] == "hooks"}
     is_there = any(command in json.dumps(read_document(file).value) for file in files)
     return install_advice(target.harness, target.scope) if is_there else ""
 
@@ -135,7 +135,7 @@ def obstacles(target: Target, cwd: Path) -> Iterator[str]:
 def unloadable(target: Target) -> Iterator[str]:
     """Name the JSON files that we can edit but a harness ignores, such as those with comments."""
     allows_comments = get_profile(target.harness).allows_comments
-    for file in dict.fromkeys(setting.file for setting in _settings(target)):
+    for file in dict.fromkeys(setting.file for setting in settings_of(target)):
         try:
             if file.suffix == ".json" and file.exists():
                 data = file.read_bytes()
@@ -152,7 +152,7 @@ def _adding(target: Target, saved: Json, environ: Mapping[str, str]) -> Edits:
         _require_private(target.project, private)
     undo = Installs.of(saved).undo
     edits, keeps_memory = Edits(undo), saved.get(_OWN_MEMORY, {}).get(target.scope)
-    for setting in _settings(target, secrets_in(environ).values()):
+    for setting in settings_of(target, secrets_in(environ).values()):
         if not (keeps_memory and claude_memory.is_switch(setting)):
             edits.put(setting)
         elif setting.key in undo:
@@ -172,8 +172,8 @@ def _removing(target: Target, installs: Installs) -> Edits:
         installs.served[target.harness] = [s for s in served if per_project and s in others]
         # Projects below one repository of dotfiles may share their tool server.
         projects = (Path(scope) for scope in others if scope != EVERYWHERE)
-        used = {s.key for each in projects for s in _settings(target._replace(project=each))}
-        for setting in reversed(_settings(target)):
+        used = {s.key for each in projects for s in settings_of(target._replace(project=each))}
+        for setting in reversed(settings_of(target)):
             if setting.key not in used:
                 edits.take(setting)
     return edits
@@ -188,7 +188,7 @@ def _require_private(project: Path, file: str) -> None:
         )
 
 
-def _settings(target: Target, secret_names: Iterable[str] = ()) -> list[Setting]:
+def settings_of(target: Target, secret_names: Iterable[str] = ()) -> list[Setting]:
     """Return the settings that switch hardwon on, in the order in which they are added."""
     profile, wiring = get_profile(target.harness), _Wiring(target, secret_names)
     if target.project and profile.project_settings:
