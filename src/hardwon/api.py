@@ -38,6 +38,8 @@ if TYPE_CHECKING:
         manual,
         publish,
         reflect,
+        request_check,
+        requests,
         revert,
         review,
         trials,
@@ -54,6 +56,7 @@ if TYPE_CHECKING:
     from hardwon.reflection import ledger, tally
     from hardwon.runs import start
     from hardwon.store import create, stale_marks, stops
+    from hardwon.store import requests as request_state
 else:
     cached_judge = LazyModule("hardwon.curation.cached_judge")
     capacity = LazyModule("hardwon.curation.capacity")
@@ -63,6 +66,9 @@ else:
     stale_marks = LazyModule("hardwon.store.stale_marks")
     tally = LazyModule("hardwon.reflection.tally")
     stops = LazyModule("hardwon.store.stops")
+    request_check = LazyModule("hardwon.curation.request_check")
+    requests = LazyModule("hardwon.curation.requests")
+    request_state = LazyModule("hardwon.store.requests")
     publish = LazyModule("hardwon.curation.publish")
     reflect = LazyModule("hardwon.curation.reflect")
     revert = LazyModule("hardwon.curation.revert")
@@ -686,16 +692,43 @@ class Store(Reader):
     @resilient
     def preview(self) -> hardwon.Preview:
         """Return what `sync` would push, according to the last fetch."""
-        return publish.preview(self.repo, self.context.guard(), self.repo.head())
+        return publish.preview_sync(self.repo, self.context.guard())
 
     @resilient
     def sync(self, judge: str | hardwon.JudgeFunction | hardwon.Judge | None = None) -> str:
-        """Merge with the remote and push. Return the commit that both are then at.
+        """Merge with the remote and push. Return the commit that `main` is then at.
 
         It is the consent that a first push needs, as does one that carries notes about a person.
         """
         with self._publishing(judge) as publisher:
             return publish.sync(publisher)
+
+    @resilient
+    def requests(self) -> list[request_state.OpenRequest]:
+        """List this clone's changes that wait for a merge into a protected `main`."""
+        return request_state.open_requests(self.repo)
+
+    @resilient
+    def describe_request(self, branch: str) -> tuple[str, str]:
+        """Return the title and the description of one of `requests`."""
+        return requests.description_of(self._publisher(), branch)
+
+    @resilient
+    def require_requests(self) -> None:
+        """Have every clone send its changes as requests, even one that may push to `main`."""
+        self._change(requests.require_requests)
+
+    @resilient
+    def check_request(
+        self, commit: str, judge: str | hardwon.JudgeFunction | hardwon.Judge | None = None
+    ) -> request_check.RequestCheck:
+        """Guard a request's commit, and find its clashes with `main`."""
+        return request_check.check_request(self._publisher(judge).draft(), commit)
+
+    @resilient
+    def comment_on_request(self, number: int, check: request_check.RequestCheck) -> None:
+        """Post the result of `check_request`, with `gh` or `glab`."""
+        requests.comment(self._publisher(), number, check.markdown())
 
     def _further_layers(self, personal: Store | None) -> dict[str, Store]:
         """Open the layers after this one, by name. One that cannot be opened is left out."""

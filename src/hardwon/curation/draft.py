@@ -51,6 +51,8 @@ class Draft:
         self.events: list[Event] = []
         self.reviewed: dict[str, Sequence[Event]] = {}
         """By run, what a review did with its notes. Naming the run lets `undo` find that."""
+        self.reinstated: list[str] = []
+        """The runs whose `undo` was turned down."""
         self.notices: list[str] = []
         """What else the change did, for the person who made it."""
         self._notes: dict[str, Note] = {}
@@ -60,7 +62,8 @@ class Draft:
     def records(self) -> list[Record]:
         """Return the trailers for its commit."""
         own = self.judge.signed(self.record or Record())._replace(events=self.events)
-        return [own, *(Record("reviewed", run, events=e) for run, e in self.reviewed.items())]
+        reviews = [Record("reviewed", run, events=e) for run, e in self.reviewed.items()]
+        return [own, *reviews, *(Record("reinstated", run) for run in self.reinstated)]
 
     @contextmanager
     def on_behalf_of(self, run: str | None) -> Iterator[None]:

@@ -3,10 +3,11 @@
 from hardwon.curation.decide import Case, Decision, compare, pair_questions
 from hardwon.curation.draft import Draft, safe_slug
 from hardwon.curation.judging import CurateOptions, facing, nearest_in
-from hardwon.errors import Blocked, FormatError
+from hardwon.errors import Blocked
 from hardwon.notes.index import merge_index
 from hardwon.notes.layout import CAPS, INDEX, is_note_path, learning_id, tier_of
-from hardwon.notes.note import MARKS, Note, full_text, parse_note, set_fields
+from hardwon.notes.merging import parsed, surviving
+from hardwon.notes.note import Note, full_text
 from hardwon.notes.triggers import Triggers, with_triggers
 from hardwon.runs.section import excerpt
 from hardwon.store.remote import ORIGIN_MAIN, require_store
@@ -39,8 +40,8 @@ def merge_remote(draft: Draft) -> bool:
         elif path == INDEX:
             merged = merge_index(old or b"", our or b"", their or b"")
         elif is_note_path(path):
-            merged = _merge_note(draft, path, old, our, their)
-            changed.append((_parsed(path, our) or Note(path), _parsed(path, merged)))
+            merged = merge_note(draft, path, old, our, their)
+            changed.append((parsed(path, our) or Note(path), parsed(path, merged)))
         else:
             raise Blocked(
                 f"{draft.guard.scrub(path)} was changed both here and on the remote. "
@@ -66,28 +67,16 @@ def _workflow_of(path: str) -> str:
     return name if path in (trial_path(name), skill_path(name), record_path(name, None)) else ""
 
 
-def _merge_note(
+def merge_note(
     draft: Draft, path: str, old: bytes | None, our: bytes | None, their: bytes | None
 ) -> bytes | None:
-    was, ours, theirs = (_parsed(path, data) for data in (old, our, their))
-    if our is None or their is None:
-        kept = None
-    else:
-        # Retired outranks the other ways out of use, from which a note can come back by itself.
-        ranks = [
-            (_status(path, d) == "retired", _status(path, d) != "active") for d in (our, their)
-        ]
-        kept = our if ranks[0] > ranks[1] else their
-    winner = _parsed(path, kept)
+    """Return what is kept of a note that both sides changed, and hold any text that loses."""
+    was, ours, theirs = (parsed(path, data) for data in (old, our, their))
+    kept = surviving(path, old, our, their)
+    winner = parsed(path, kept)
     for lost in (ours, theirs):
         if lost and _said(lost) not in (was and _said(was), winner and _said(winner)):
             _hold_edit(draft, lost._replace(text=full_text(lost)))
-    if kept and winner and was and ours and theirs:
-        # A pin or a stop that either side set or lifted stays so.
-        for mark in MARKS:
-            before, *after = (getattr(note, mark) for note in (was, ours, theirs))
-            if any(each != before for each in after) and getattr(winner, mark) == before:
-                kept = set_fields(kept, {mark: None if before else "true"})
     return kept
 
 
@@ -104,18 +93,6 @@ def _hold_edit(draft: Draft, note: Note) -> None:
     entry = entry.with_triggers(note.triggers)
     draft.put_entry(entry._replace(untrusted=note.untrusted, clashes=[note.id]))
     draft.log("held", id, "both_edited")
-
-
-def _parsed(path: str, data: bytes | None) -> Note | None:
-    try:
-        return parse_note(path, data) if data else None
-    except FormatError:
-        return None
-
-
-def _status(path: str, data: bytes) -> str:
-    note = _parsed(path, data)
-    return note.status if note else "active"
 
 
 def _compare_sides(draft: Draft, ours: str, theirs: str) -> bool:
@@ -139,7 +116,7 @@ def _compare_sides(draft: Draft, ours: str, theirs: str) -> bool:
     table = CurateOptions().threshold_table(draft)
     for start in range(0, len(notes), CAPS.per_run):
         batch = notes[start : start + CAPS.per_run]
-        cases = [_case(draft, note, mask) for note in batch]
+        cases = [case_of(draft, note, mask) for note in batch]
         answers = draft.judge.answers(pair_questions(cases))
         for note, case in zip(batch, cases, strict=True):
             _settle(draft, note, compare(case, answers, table), by_id)
@@ -168,7 +145,7 @@ def _new(draft: Draft, side: View, other: View, base: View | None) -> dict[int, 
     }
 
 
-def _case(draft: Draft, note: Note, mask: bytes) -> Case:
+def case_of(draft: Draft, note: Note, mask: bytes) -> Case:
     text = excerpt(note.text or note.description, note.description, CAPS.text)
     others = [other for other in nearest_in(draft, note.text, mask) if other.id != note.id]
     entry = Held(note.id, note.slug, note.kind or "lesson", text, "held", "", note.runs)

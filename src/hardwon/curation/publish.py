@@ -3,43 +3,41 @@
 import json
 import random
 import time
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
 
+from hardwon.curation import requests
 from hardwon.curation.cached_judge import CachedJudge, Unanswered
 from hardwon.curation.draft import Draft
 from hardwon.curation.merge import compare_again, merge_remote
+from hardwon.curation.outgoing import Preview as Preview
+from hardwon.curation.outgoing import preview
 from hardwon.errors import (
     Blocked,
     Contended,
-    FormatError,
     HardwonError,
     Invalid,
     JudgeFailed,
     Missing,
-    Refusal,
     Refused,
     RemoteError,
     Unreachable,
 )
-from hardwon.git.objects import Files, Objects
+from hardwon.git.objects import Objects
 from hardwon.git.refs import MAIN, REVIEW
 from hardwon.git.trees import Entry
 from hardwon.guard.guard import Guard
-from hardwon.notes.layout import CAPS, is_note_path
-from hardwon.notes.note import parse_note
+from hardwon.notes.layout import CAPS
 from hardwon.runs.branches import branches
 from hardwon.runs.context import Context
-from hardwon.runs.layers import role_of
 from hardwon.store.authors import guarded_author, local_person
 from hardwon.store.follow import Rewritten, follow, require_unbroken
 from hardwon.store.purges import apply_remote_purges, may_hold_purged_text
 from hardwon.store.remote import FETCHED_REVIEW, FETCHED_RUNS, ORIGIN_MAIN, Leases, Outrun
 from hardwon.store.repository import Repository
+from hardwon.store.requests import is_protected
 from hardwon.store.trailers import render_message
 from hardwon.store.writer import Move, Writer
 
@@ -51,7 +49,6 @@ _BUSY_SECONDS = 10.0
 _UNJUDGED = "unjudged-"
 # The remote's queue as it was when it was last merged into ours.
 _SEEN = "refs/hardwon/seen-review"
-_SECRETS = ("secret_value", "secret_shape", "invalid")
 
 _Result = TypeVar("_Result")
 
@@ -84,6 +81,9 @@ class Publisher:
         """The commit that was last made."""
         self.consent = False
         """Whether a person has agreed to a push that needs it."""
+        self.caught_up = False
+        self.declined = False
+        """Whether the remote has declined a push to `main`, so that there is no use in another."""
         self._retries = retries
         self.repo.recover()
 
@@ -108,15 +108,21 @@ class Publisher:
 
     def catch_up(self) -> None:
         """Take in the remote's `main`, by a merge if both sides have moved."""
+        deleted: list[str] = []
+        self.caught_up = True
         if self.remote and not self.unpushed:
             try:
+                # In this order, a branch that is merged and deleted meanwhile never seems closed.
+                deleted = requests.deleted_branches(self.repo)
                 self.remote.fetch_main()
             except Unreachable as error:
                 self.unpushed = error
         apply_remote_purges(self.repo)
         try:
-            if self.remote and not self.unpushed and not follow(self.repo):
-                self._merge()
+            if self.remote and not self.unpushed:
+                if not follow(self.repo):
+                    self._merge()
+                requests.settle(self, deleted)
         except (Rewritten, Blocked, Invalid) as error:
             self.unpushed = error  # Learning goes on here until a person has settled that.
         with suppress(JudgeFailed, Blocked):  # They wait for the next time.
@@ -215,6 +221,20 @@ class Publisher:
         lease = Leases(self.repo.private).read().get(ORIGIN_MAIN)
         if self.remote is None or self.unpushed or (theirs == sha and not lease):
             return
+        if theirs and is_protected(self.repo):
+            if not lease:
+                return  # `finish_sharing` makes a request of it.
+            sha = requests.with_purge_records(self.repo, theirs, sha)
+        if (self.check(sha).commits or lease) and not self.unpushed:
+            try:
+                self._send(sha, theirs, lease)
+            except Outrun:
+                raise
+            except RemoteError as error:
+                self.unpushed = error
+
+    def check(self, sha: str) -> Preview:
+        """Return what a push of this commit would carry. Set `unpushed` if it may not go."""
         if may_hold_purged_text(self.repo, sha):
             raise Outrun("A purge has to be carried out here first.")
         outgoing = preview(self.repo, self.guard, sha)
@@ -222,13 +242,7 @@ class Publisher:
             self.unpushed = Refused(outgoing.refusals)
         elif outgoing.needs_consent and not self.consent:
             self.unpushed = Unconfirmed("Run 'hardwon sync' to see what it would carry, and agree.")
-        elif outgoing.commits or lease:
-            try:
-                self._send(sha, theirs, lease)
-            except Outrun:
-                raise
-            except RemoteError as error:
-                self.unpushed = error
+        return outgoing
 
     def _send(self, sha: str, theirs: str | None, lease: list[str | None] | None) -> None:
         assert self.remote
@@ -242,12 +256,18 @@ class Publisher:
         self.repo.mark_agreed(sha)
 
 
+def preview_sync(repo: Repository, guard: Guard) -> Preview:
+    """Return what `sync` would push, according to the last fetch."""
+    return preview(repo, guard, requests.unsent_commit(repo) if is_protected(repo) else repo.head())
+
+
 def sync(publisher: Publisher) -> str:
-    """Fetch, merge and push, with a person's consent. Return the commit that both sides are at."""
+    """Fetch, merge and push, with a person's consent. Return where `main` then is."""
     if publisher.remote is None:
         raise Missing("This store has no remote. Give it one with 'hardwon init --remote URL'.")
     publisher.consent = True
     fetch_proposals(publisher)
+    requests.ask_host(publisher)
     publisher.catch_up()
     publisher.push()
     finish_sharing(publisher)
@@ -274,14 +294,15 @@ def fetch_proposals(publisher: Publisher) -> None:
 
 
 def finish_sharing(publisher: Publisher) -> None:
-    """Push the shared part of the queue, and only then delete the branches that were curated.
+    """Send any request and the shared part of the queue, and only then delete curated branches.
 
     Held notes travel only where proposals do, so those of local runs never leave this machine.
     """
     repo, remote = publisher.repo, publisher.remote
+    requests.send(publisher)
     if remote is None or publisher.unpushed:
         return
-    done = [branch.run for branch in branches(repo) if branch.shared and branch.is_curated(repo)]
+    done = requests.sent_runs(repo, [b for b in branches(repo) if b.shared and b.is_curated(repo)])
     try:
         _replace_purged(publisher)
         if done or remote.apart or repo.refs.read(_SEEN):
@@ -365,93 +386,3 @@ def _if_shared(objects: Objects, entry: Entry) -> bytes | None:
         return data if json.loads(data.decode())["shared"] is True else None
     except (ValueError, TypeError, KeyError, RecursionError):
         return None
-
-
-@dataclass
-class Preview:
-    """What a push would publish, including commits that were made with plain git."""
-
-    commits: int = 0
-    files: list[str] = field(default_factory=list)
-    """Every file of which some version would go, deleted ones included."""
-    personal: list[str] = field(default_factory=list)
-    """Those of them that are, or once were, notes about a person."""
-    refusals: list[Refusal] = field(default_factory=list)
-    first: bool = False
-    """Whether the store had its history before it had its remote."""
-
-    @property
-    def needs_consent(self) -> bool:
-        """Whether a person must agree to this push, in which case only `sync` makes it."""
-        return bool(self.commits and (self.first or self.personal))
-
-
-def preview(repo: Repository, guard: Guard, ours: str) -> Preview:
-    """Check a push: for secrets in all new history, and hidden characters in the newest files.
-
-    What the remote already has is not refused, since that would stop every clone's pushes.
-    """
-    objects, theirs = repo.objects, repo.refs.read(ORIGIN_MAIN)
-    commits = objects.between([theirs] if theirs else [], ours)
-    tip = objects.files(ours)
-    bases = {parent for commit in commits for parent in commit.parents} - {c.sha for c in commits}
-    pushed = [objects.files(sha) for sha in bases]
-    files: dict[str, bool] = {}
-    refusals = []
-    for commit in commits:
-        place = f"commit {commit.sha[:12]}"
-        found = [r for r in guard.check_text(commit.message) if r.reason in _SECRETS]
-        refusals += [_named(refusal, f"The message of {place}") for refusal in found]
-        for path, blob in _new_blobs(objects, commit.sha, commit.parents):
-            data, entry = objects.blob(blob), tip.entry(path)
-            live = entry is not None and entry.blob == blob and b"\0" not in data
-            found = _in_added_lines(guard, path, data, pushed)
-            if refused_name := guard.check_text(path):
-                found += [] if any(path in each for each in pushed) else refused_name
-                path = guard.scrub(path)
-            found = [r for r in found if live or r.reason in _SECRETS]
-            refusals += [_named(refusal, f"{path} in {place}") for refusal in found]
-            files[path] = files.get(path) or _is_personal(path, data)
-    personal = [] if role_of(repo).private else sorted(path for path in files if files[path])
-    return Preview(len(commits), sorted(files), personal, refusals[:10], repo.unconfirmed.exists())
-
-
-def _in_added_lines(guard: Guard, path: str, data: bytes, pushed: Sequence[Files]) -> list[Refusal]:
-    """Return a file's refusals, unless they all lie in lines that the remote has had in it."""
-    if not (found := guard.check_text(text := _text(data), path)):
-        return []
-    old = {line for files in pushed for line in _lines(_text(files.get(path, b"")))}
-    added = ["" if line in old else line for line in _lines(text)]
-    if own := guard.check_text("\n".join(added), path):
-        return own
-    # A secret may also run from an old line into a new one, which scrubbing then changes.
-    is_whole = Counter(filter(None, added)) <= Counter(_lines(guard.scrub(text)))
-    return [] if is_whole else found
-
-
-def _text(data: bytes) -> str:
-    return data.decode("utf-8-sig", errors="replace")
-
-
-def _lines(text: str) -> list[str]:
-    return text.replace("\r\n", "\n").split("\n")
-
-
-def _is_personal(path: str, data: bytes) -> bool:
-    with suppress(FormatError):
-        return is_note_path(path) and parse_note(path, data).type == "user"
-    return False
-
-
-def _new_blobs(objects: Objects, sha: str, parents: list[str]) -> Iterator[tuple[str, str]]:
-    sides = [
-        {(path, new.blob) for path, _, new in objects.diff(parent, sha) if new and new.is_file}
-        for parent in [*parents] or (None,)
-    ]
-    return iter(sorted(set.intersection(*sides)))
-
-
-def _named(refusal: Refusal, place: str) -> Refusal:
-    remedy = "Take it out of history with 'hardwon purge --value'."
-    remedy = remedy if refusal.reason in _SECRETS else "Fix it and commit."
-    return refusal._replace(message=f"{place} cannot be pushed. {refusal.message} {remedy}")

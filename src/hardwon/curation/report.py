@@ -29,6 +29,7 @@ REASONS = {
     "suspended": "it repeats a note that is out of use until it is reviewed",
     "rejected_before": "it repeats a note that was turned down",
     "rejected": "a person turned it down",
+    "request_closed": "the reviewers of its request turned it down",
     "echo": "it restates a note that the run was given",
     "duplicate": "it repeats an active note",
     "revived": "it repeats an archived note, which is active again",

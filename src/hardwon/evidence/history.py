@@ -9,7 +9,8 @@ from hardwon.guard.guard import Guard
 from hardwon.store import queries
 from hardwon.store.ledger import DROPPED, CuratedRun, PastEvent, curated_record
 from hardwon.store.repository import Repository
-from hardwon.store.trailers import Record, check_outcome, parse_message
+from hardwon.store.request_records import records_in
+from hardwon.store.trailers import Record, check_outcome
 from hardwon.store.view import IDLE, LIVE, View, mark_of
 
 
@@ -46,7 +47,7 @@ def _change(repo: Repository, guard: Guard, sha: str) -> Change:
     # A commit that was made with plain git never met the guard.
     subject = guard.scrub(commit.message.partition("\n")[0])
     author = guard.scrub(commit.author)
-    return Change(sha, commit.time, author, subject, parse_message(commit.message))
+    return Change(sha, commit.time, author, subject, records_in(repo.objects, sha))
 
 
 class NoteName(NamedTuple):

@@ -62,7 +62,7 @@ def started(
     root: Path, *arguments: str, index: Path | None = None, env: Mapping[str, str] = os.environ
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Start git with a pipe for each stream. Leaving the block kills it and its children."""
-    environment = {name: value for name, value in env.items() if not _FOREIGN.match(name)}
+    environment = own_environment(env)
     environment |= {"GIT_INDEX_FILE": str(index)} if index else {}
     settings = (word for setting in _SETTINGS for word in ("-c", setting))
     try:
@@ -84,6 +84,10 @@ def started(
         finally:
             if process.poll() is None:
                 end_session(process)
+
+
+def own_environment(env: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in env.items() if not _FOREIGN.match(name)}
 
 
 def complaint(errors: bytes) -> str:

@@ -21,7 +21,8 @@ from hardwon.notes.layout import inbox_workflow_dir, uses_path
 from hardwon.runs.folder import NO_PROOF, Journal, Pin, RunFolder
 from hardwon.runs.section import inert
 from hardwon.store.repository import Repository
-from hardwon.store.trailers import Event, parse_message
+from hardwon.store.request_records import records_in
+from hardwon.store.trailers import Event
 from hardwon.store.trailers import Record as RunRecord
 from hardwon.store.view import View
 from hardwon.workflows.canonical import stamp
@@ -291,12 +292,10 @@ def _records_of(runs: Collection[str], name: str, sha: str, repo: Repository) ->
         if (repo.root / ".git" / "shallow").exists() and repo.remote:
             repo.remote.fetch_history()
             repo.reload()
-    log = git(
-        repo.root, "log", f"-{2 * MAX_USES}", "-z", "--format=%B", sha, "--", trial_path(name)
-    )
+    log = git(repo.root, "log", f"-{2 * MAX_USES}", "--format=%H", sha, "--", trial_path(name))
     if not log.ok:
         raise StoreError(f"The history of the workflow {name} cannot be read: {log.complaint}")
-    records = (record for message in log.output.split("\0") for record in parse_message(message))
+    records = (r for each in log.output.split() for r in records_in(repo.objects, each)[::-1])
     return [record for record in records if record.run in runs]
 
 

@@ -17,6 +17,7 @@ from hardwon.store.config import TEMPLATE
 from hardwon.store.outdated import needs_history
 from hardwon.store.remote import ORIGIN_MAIN, Leases, checked_url, require_store, require_store_at
 from hardwon.store.repository import Repository
+from hardwon.store.requests import state_file
 from hardwon.store.writer import Move
 
 # Every store starts with the very same commit, so any two of them can be merged.
@@ -113,6 +114,7 @@ def _set_remotes(repo: Repository, remote: StrPath | None, proposals: StrPath | 
 
 def _forget_origin(repo: Repository) -> None:
     repo.agreed.unlink(missing_ok=True)
+    state_file(repo).unlink(missing_ok=True)
     Leases(repo.private).drop(ORIGIN_MAIN)
     if known := repo.refs.read(ORIGIN_MAIN):
         repo.refs.move(ORIGIN_MAIN, known, None)

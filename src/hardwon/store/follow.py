@@ -41,7 +41,7 @@ def refresh(repo: Repository, say: Callable[[str], object] = warn) -> None:
 
 
 def follow(repo: Repository, seconds: float = LOCK_SECONDS) -> bool:
-    """Fast-forward to what was last fetched. False means that the two have diverged."""
+    """Take in what was last fetched. False means that the two have diverged, and need a merge."""
     theirs = repo.refs.read(ORIGIN_MAIN)
     if theirs is not None and theirs != _agreed(repo):
         _apply_purges(repo, seconds)
@@ -50,6 +50,7 @@ def follow(repo: Repository, seconds: float = LOCK_SECONDS) -> bool:
             repo.mark_agreed(theirs)
     if theirs is None or theirs == repo.head() or repo.view().has_commit(theirs):
         return True
+    from hardwon.store.requests import is_protected
     from hardwon.store.writer import Move
 
     with repo.writing(seconds) as writer:
@@ -58,6 +59,11 @@ def follow(repo: Repository, seconds: float = LOCK_SECONDS) -> bool:
         # A worker has nothing of its own on main, so it follows even a rewritten remote.
         if base != theirs and (base == ours or repo.is_worker):
             writer.land(Move(MAIN, ours, theirs))
+        elif base != theirs and is_protected(repo):
+            from hardwon.store.overlay import take_in
+
+            writer.land(Move(MAIN, ours, take_in(repo, ours, theirs)))
+            return True
         return base in (ours, theirs) or repo.is_worker
 
 

@@ -227,10 +227,12 @@ def add_docs(
     return found
 
 
-def follow_edits(db: Connection, objects: Objects, parent: str, sha: str) -> None:
+def follow_edits(
+    db: Connection, objects: Objects, parent: str, sha: str, reworded: Sequence[Note] = ()
+) -> None:
     """Correct the rows of notes whose description or name a commit has outdated."""
     query = "SELECT id, blob, data FROM docs WHERE path = ? AND digest = ?"
-    for path, digest in record_edits(db, objects, parent, sha):
+    for path, digest in record_edits(db, objects, parent, sha, reworded):
         for row, blob, data in db.execute(query, (path, digest)).fetchall():
             _insert(db, (path, blob), parse_note(path, data), data, row)
 

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from hardwon.store.cache import Connection
-from hardwon.store.trailers import OUTCOMES, Event, Record, parse_message
+from hardwon.store.trailers import OUTCOMES, Event, Record
 
 if TYPE_CHECKING:
     from hardwon.git.objects import Commit, Objects
@@ -340,7 +340,9 @@ def _any_of(notes: Iterable[str]) -> str:
 
 def curated_record(objects: "Objects", sha: str, run: str) -> Record:
     """Read a run's record from the commit that curated it."""
-    records = parse_message(objects.commit(sha).message)
+    from hardwon.store.request_records import records_in  # It loads pygit2.
+
+    records = records_in(objects, sha)
     return next(record for record in records if (record.act, record.run) == ("curated", run))
 
 

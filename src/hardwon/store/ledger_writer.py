@@ -2,13 +2,16 @@
 
 import json
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 from hardwon.git.objects import Commit, Objects
 from hardwon.git.refs import MAIN
+from hardwon.git.trees import Delta
 from hardwon.notes.layout import is_note_path
 from hardwon.progress import tracked
 from hardwon.store.cache import Connection
+from hardwon.store.erasure.records import PurgeRecords, translate
 from hardwon.store.indexing import add_docs, follow_edits
 from hardwon.store.ledger import (
     DECIDED,
@@ -23,6 +26,7 @@ from hardwon.store.ledger import (
     share_of,
     used_by,
 )
+from hardwon.store.request_records import RECORDS, Carried, carried, checksums, note_in
 from hardwon.store.trailers import OUTCOMES, Record, parse_message
 
 _KNOWN = "SELECT 1 FROM events WHERE run = ? AND verb = ? AND subject = ?"
@@ -42,7 +46,7 @@ def update_ledger(db: Connection, objects: Objects, old: str | None, new: str) -
         for statement in _RESET:
             db.execute(statement)
         unseen, _ = _new_commits(db, objects, new)
-    indexer = _Indexer(db, objects)
+    indexer = _Indexer(db, objects, new)
     for sha in tracked(unseen, "Indexing history"):
         indexer.add(objects.commit(sha))
     indexer.tallies.flush()
@@ -72,9 +76,11 @@ def _new_commits(db: Connection, objects: Objects, head: str) -> tuple[list[str]
 class _Indexer:
     """Adds commits to the ledger, one at a time."""
 
-    def __init__(self, db: Connection, objects: Objects) -> None:
+    def __init__(self, db: Connection, objects: Objects, head: str) -> None:
         self._db = db
         self._objects = objects
+        self._head = head
+        self._has_requests = objects.files(head).entry(RECORDS) is not None
         self.tallies = _Tallies(db)
 
     def add(self, commit: Commit) -> None:
@@ -84,6 +90,39 @@ class _Indexer:
         )
         depth = 1 + max(depths, default=0)
         self._db.execute("INSERT INTO commits VALUES (?, ?)", (commit.sha, depth))
+        if self._has_requests and (changes := carried(self._objects, commit)):
+            self._add_request(commit, changes, depth)
+            return
+        records = self._add_records(commit, depth)
+        # A person's message may happen to end like a record.
+        ours = any(record.act for record in records) or "\nLearning-Id: " in commit.message
+        if not ours and len(commit.parents) < 2:
+            self._read_changes(commit, depth)
+        if len(commit.parents) == 1 and (not ours or "\nEdited: " in commit.message):
+            follow_edits(self._db, self._objects, commit.parents[0], commit.sha)
+
+    def _add_request(self, commit: Commit, changes: Sequence[Carried], depth: int) -> None:
+        """Index a merged request from its record, and the reviewers' edits from its diff."""
+        purges = PurgeRecords(self._objects.root / ".git" / "hardwon", self._objects)
+        known = [*purges.applied(), *purges.unapplied(self._head)]
+        for change in changes:
+            # Its author has the change itself.
+            if not Ledger(self._db).has_commit(translate(known, change.id)):
+                self._add_records(change.as_commit(commit), depth)
+        proposed = {id: sums for change in changes for id, sums in change.notes.items()}
+        files, reworded = self._objects.files(commit.sha), []
+        for path, old, new in self._objects.diff(commit.parents[0], commit.sha):
+            if not is_note_path(path):
+                continue
+            note = note_in(files, path)
+            if note is None or note.id not in proposed:
+                self._read_changes(commit, depth, [Delta(path, old, new)])
+            elif (now := checksums(note)) != (was := proposed[note.id]):
+                self._event(commit, None, "edited", note.id, "")
+                reworded += [note] if now[1:2] == was[1:2] and now[:1] != was[:1] else []
+        follow_edits(self._db, self._objects, commit.parents[0], commit.sha, reworded)
+
+    def _add_records(self, commit: Commit, depth: int) -> list[Record]:
         records = parse_message(commit.message)
         for record in records:
             again = record.act == "curated" and not self._add_run(commit, record)
@@ -91,6 +130,8 @@ class _Indexer:
                 self._report(commit, record)
             if record.act == "undone":
                 self._undo(commit, record)
+            if record.act == "reinstated":
+                self._reinstate(record)
             if record.judge:
                 self.tallies.add_usage(record)
             for verb, subject, detail in record.events:
@@ -105,12 +146,7 @@ class _Indexer:
                 self._event(commit, record.run, verb, subject, detail)
                 if verb in ("accepted", "added"):
                     self._record_arrival(subject, depth, record.run)
-        # A person's message may happen to end like a record.
-        ours = any(record.act for record in records) or "\nLearning-Id: " in commit.message
-        if not ours and len(commit.parents) < 2:
-            self._read_changes(commit, depth)
-        if len(commit.parents) == 1 and (not ours or "\nEdited: " in commit.message):
-            follow_edits(self._db, self._objects, commit.parents[0], commit.sha)
+        return records
 
     def _add_run(self, commit: Commit, record: Record) -> bool:
         outcome = Ledger(self._db).outcome_of(record)
@@ -157,6 +193,13 @@ class _Indexer:
                 query = "DELETE FROM taught WHERE run = (SELECT n FROM runs WHERE run = ?)"
                 self._db.execute(f"{query} AND note = ?", (run, subject))
 
+    def _reinstate(self, record: Record) -> None:
+        """Take back an undo, whose request was closed."""
+        self._db.execute("UPDATE runs SET undone = 0 WHERE run = ?", (record.run,))
+        query = "DELETE FROM events WHERE run = ? AND verb IN ('undone', 'uncounted')"
+        for (note,) in self._db.execute(f"{query} RETURNING subject", (record.run,)).fetchall():
+            self._db.execute("UPDATE ranks SET counted = counted + 1 WHERE note = ?", (note,))
+
     def _event(self, commit: Commit, run: str | None, verb: str, note: str, detail: str) -> None:
         self._db.execute(
             "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?)",
@@ -182,10 +225,10 @@ class _Indexer:
             (note, depth),
         )
 
-    def _read_changes(self, commit: Commit, depth: int) -> None:
+    def _read_changes(self, commit: Commit, depth: int, only: Sequence[Delta] = ()) -> None:
         """Derive events from the diff of a commit with no record: an import, or a person's own."""
         parent = commit.parents[0] if commit.parents else None
-        deltas = [d for d in self._objects.diff(parent, commit.sha) if is_note_path(d.path)]
+        deltas = [d for d in only or self._objects.diff(parent, commit.sha) if is_note_path(d.path)]
         files = [(path, entry) for path, old, new in deltas if (entry := new or old)]
         for delta, (row, _) in zip(
             deltas, add_docs(self._db, self._objects, MAIN, files), strict=True

@@ -33,10 +33,13 @@ _FIELDS = ("description", "name")
 
 
 def record_edits(
-    db: Connection, objects: "Objects", parent: str, sha: str
+    db: Connection, objects: "Objects", parent: str, sha: str, reworded: Sequence[Note] = ()
 ) -> list[tuple[str, bytes]]:
-    """Record what one commit's edits outdated. Return the path and text digest of each note."""
-    edits = []
+    """Record what one commit's edits outdated. Return the path and text digest of each note.
+
+    The `reworded` notes kept their description through an edit that a squash has hidden.
+    """
+    edits = [Edit(note._replace(text=note.description), note) for note in reworded]
     for path, old, new in objects.diff(parent, sha):
         if old and new and is_note_path(path) and path.isprintable():
             with suppress(FormatError):

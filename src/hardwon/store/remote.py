@@ -7,8 +7,8 @@ import json
 import os
 import re
 import time
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 ORIGIN_MAIN = "refs/remotes/origin/main"
 FETCHED_RUNS = "refs/hardwon/fetched/runs/"
 FETCHED_REVIEW = "refs/hardwon/fetched/review"
+REQUESTS = "refs/heads/hardwon/"
+_FETCHED_REQUEST = "refs/hardwon/fetched/request"
 SECONDS = 60.0
 _PROBE_SECONDS = 20.0
 # A project shows in any of its branches, so a few are enough.
@@ -40,6 +42,15 @@ _RACE = (
 
 class Outrun(RemoteError):
     """The remote's ref moved since it was fetched."""
+
+
+class Declined(RemoteError):
+    """The remote's own rules refused a push to `main` that git would have allowed."""
+
+    @property
+    def names_protection(self) -> bool:
+        """Whether the remote said, in GitHub's, GitLab's or like words, that it wants a request."""
+        return bool(re.search("(?i)protected|rule violations|(pull|merge).request", str(self)))
 
 
 class ShallowPush(RemoteError):
@@ -127,7 +138,28 @@ class Remote:
     def push_main(self, sha: str) -> None:
         if Refs(self._root / ".git").read(ORIGIN_MAIN) is None:
             self._require_no_project()
-        self._push("origin", [f"{sha}:{MAIN}"])
+        self._push("origin", [f"{sha}:{MAIN}"], Declined)
+
+    def request_refs(self) -> set[str]:
+        """Return the branches of everyone's requests, without fetching what they hold."""
+        result = self._git(SECONDS, "ls-remote", "--heads", "origin", f"{REQUESTS}*")
+        if not result.ok:
+            self._record_answer(False)
+            raise Unreachable(f"Could not fetch from the remote 'origin': {result.complaint}")
+        return {line.split()[-1] for line in result.output.splitlines()}
+
+    def fetch_request(self, ref: str) -> str | None:
+        """Fetch a request's branch, and return its tip. No ref keeps it: it is not reviewed."""
+        if ref not in self.request_refs():
+            return None
+        self._fetch("origin", [f"+{ref}:{_FETCHED_REQUEST}"], SECONDS)
+        tip = Refs(self._root / ".git").read(_FETCHED_REQUEST)
+        self._git(SECONDS, "update-ref", "-d", _FETCHED_REQUEST)
+        return tip
+
+    def push_request(self, ref: str, had: str | None, sha: str) -> None:
+        """Add to a request's branch, unless it has moved, or was deleted, since it was at `had`."""
+        self._push("origin", [f"--force-with-lease={ref}:{had or ''}", f"{sha}:{ref}"])
 
     def push_proposal(self, run: str, sha: str) -> None:
         """Push a run's branch as it is. `follow.push_proposal` first applies missed purges."""
@@ -196,7 +228,7 @@ class Remote:
             why = lock_is_held(lock[1]) if lock else result.complaint
             raise Unreachable(f"Could not fetch from the remote '{name}': {why}")
 
-    def _push(self, name: str, specs: list[str]) -> None:
+    def _push(self, name: str, specs: list[str], refusal: type[RemoteError] = RemoteError) -> None:
         result = self._git(SECONDS, "push", "--porcelain", "--no-verify", name, *specs)
         if result.ok:
             return
@@ -206,7 +238,7 @@ class Remote:
         if re.search(_RACE, refused[0]):
             raise Outrun(f"The remote '{name}' has moved on.")
         why = f"{refused[0]} {result.complaint}"
-        error = ShallowPush if "shallow" in why else RemoteError
+        error = ShallowPush if "shallow" in why else refusal
         raise error(f"The remote '{name}' refused the push: {why}")
 
 
@@ -227,25 +259,31 @@ def require_store(names: Iterable[str], place: str, *, may_be_blank: bool = Fals
         )
 
 
+@contextmanager
+def scratch_repository(root: Path) -> Iterator[Path]:
+    """Yield an empty repository to fetch into, with the git settings of the store at `root`."""
+    # Every hook loads this module, and none of them gets here.
+    import tempfile
+
+    import pygit2
+
+    with tempfile.TemporaryDirectory() as folder, doing("Waiting for the remote"):
+        settings = pygit2.init_repository(folder).config
+        if (own := root / ".git" / "config").is_file():
+            settings["include.path"] = str(own)
+        yield Path(folder)
+
+
 def require_store_at(root: Path, url: str) -> bool:
     """Raise if a remote is someone's project. False means that it did not answer.
 
     It is fetched into a scratch repository, so that a refusal leaves nothing behind. `root` is a
     store whose git settings may be needed to reach it.
     """
-    # Every hook loads this module, and none of them gets here.
-    import tempfile
-
-    import pygit2
-
     from hardwon.git.command import git
     from hardwon.git.objects import Objects
 
-    with tempfile.TemporaryDirectory() as folder, doing("Waiting for the remote"):
-        scratch = Path(folder)
-        settings = pygit2.init_repository(scratch).config
-        if (own := root / ".git" / "config").is_file():
-            settings["include.path"] = str(own)
+    with scratch_repository(root) as scratch:
         listed = git(scratch, "ls-remote", url, "HEAD", "refs/heads/*", seconds=_PROBE_SECONDS)
         tips = {ref: sha for sha, ref in map(str.split, listed.output.splitlines())}
         if any(len(sha) != 40 for sha in tips.values()):

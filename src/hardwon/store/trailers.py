@@ -16,6 +16,7 @@ _ACTS = {
     "curated": "Curated-Run",
     "reviewed": "Reviewed-Run",
     "undone": "Undone-Run",
+    "reinstated": "Reinstated-Run",
     "reported": "Reported-Run",
 }
 _TEXTS = {

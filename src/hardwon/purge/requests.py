@@ -1,0 +1,60 @@
+"""Find the requests on the remote that hold purged text. A purge cannot rewrite them."""
+
+import re
+from collections.abc import Collection, Iterator
+
+from hardwon.errors import Unreachable
+from hardwon.git.command import git
+from hardwon.git.objects import Objects
+from hardwon.store.erasure.rewrite import read_steps
+from hardwon.store.erasure.terms import Eraser
+from hardwon.store.remote import ORIGIN_MAIN, REQUESTS, SECONDS, scratch_repository
+from hardwon.store.repository import Repository
+from hardwon.store.requests import is_protected, read_state
+
+# Where GitHub and GitLab keep each request's commits, even once its branch is deleted.
+_KEPT = {"refs/pull/*/head": "pull request #", "refs/merge-requests/*/head": "merge request !"}
+
+
+def requests_holding(repo: Repository, eraser: Eraser, rewritten: Collection[str]) -> list[str]:
+    """Name each request, anyone's, that has the text or is open on history that does.
+
+    Call it before the store switches to its new history. They are fetched into a scratch
+    repository, so that the store gains no copy of the text.
+    """
+    if repo.remote is None or (main := repo.refs.read(ORIGIN_MAIN)) is None:
+        return []
+    urls = {request.ref: request.url for request in read_state(repo).requests}
+    with scratch_repository(repo.root) as scratch:
+        alternates = scratch / ".git" / "objects" / "info" / "alternates"
+        alternates.write_text(f"{repo.root / '.git' / 'objects'}\n")
+        specs = [f"+{ref}:{ref}" for ref in (f"{REQUESTS}*", *_KEPT)]
+        fetched = git(scratch, "fetch", "-q", "--no-tags", "origin", *specs, seconds=5 * SECONDS)
+        if not fetched.ok and is_protected(repo):
+            raise Unreachable(f"The remote's requests were not searched: {fetched.complaint}")
+        objects = Objects(scratch)
+        return [
+            eraser.text(_name(ref, urls.get(ref)))
+            for ref, tip in sorted(objects.refs().items())
+            if (ref.startswith(REQUESTS) and objects.merge_base(main, tip) in rewritten)
+            or any(_hits(objects, eraser, main, tip))
+        ]
+
+
+def _hits(objects: Objects, eraser: Eraser, main: str, tip: str) -> Iterator[bool]:
+    # A request that was merged as it stood has no commit that `main` lacks.
+    shas = list(objects.walk([tip], [main])) or [tip]
+    for step in read_steps(objects, shas):
+        message = objects.commit(step.sha).message
+        yield eraser.message(message) != message
+        for path, _, new in step.deltas:
+            if new and new.is_file:
+                data = objects.blob(new.blob)
+                yield (eraser.path(path), eraser.file(path, data)) != (path, data)
+
+
+def _name(ref: str, url: str | None) -> str:
+    for pattern, label in _KEPT.items():
+        if number := re.fullmatch(pattern.replace("*", "(.+)"), ref):
+            return label + number[1]
+    return f"the branch {ref.removeprefix('refs/heads/')}" + (f" ({url})" if url else "")
