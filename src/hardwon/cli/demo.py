@@ -61,7 +61,7 @@ def demo(folder: str | None, as_json: bool) -> None:
     for command in ("list", "log", "review", "ui", "undo run-1"):
         say(f"  hardwon --store {shlex.quote(str(story.store.path))} {command}")
     say("\nTo do the same with a real agent, in your own project:", bold=True)
-    say("  hardwon install claude    # every conversation; or codex, or pi")
+    say("  hardwon install claude    # every conversation; or another harness")
     say('  hardwon run --harness claude "Fix the date parser" -- --permission-mode acceptEdits')
 
 

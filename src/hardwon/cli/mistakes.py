@@ -45,7 +45,7 @@ _PLACE = re.compile(r"^\S+\.\w+(?::\d+){1,2}:? (?=\S+ )")
 def mistakes(paths: tuple[str, ...], limit: int | None, as_json: bool) -> None:
     """Show what your agents keep getting wrong.
 
-    Reads this project's conversations with Claude Code, Codex and pi, or the transcripts in each
+    Reads this project's conversations with every harness, or the transcripts in each
     PATH. It needs no key and no store, and sends nothing anywhere.
     """
     from hardwon.reflection.history import find_mistakes
@@ -86,9 +86,9 @@ def _why_none(report: "MistakeReport", has_paths: bool) -> str:
             "A mistake shows here once it has come up in two conversations."
         )
     if has_paths:
-        return "Found no transcript of Claude Code, Codex or pi there. They are .jsonl files."
+        return "Found no transcript of a harness there. Most are .jsonl files."
     return (
-        "Found no conversation of Claude Code, Codex or pi about this project. Run this in a "
+        "Found no conversation of any harness about this project. Run this in a "
         "folder where you have used one of them, or name a folder of transcripts: "
         "hardwon mistakes ~/.claude/projects"
     )

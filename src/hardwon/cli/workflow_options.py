@@ -56,7 +56,7 @@ def ports_options(command: Decorated) -> Decorated:
         click.option(
             "--workflow-model",
             metavar="MODEL",
-            help="The model for workflows: claude, codex, pi, claude:NAME, anthropic:NAME…",
+            help="The model for workflows: a harness, claude:NAME, anthropic:NAME…",
         ),
         click.option(
             "--tools",

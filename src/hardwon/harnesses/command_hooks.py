@@ -22,12 +22,14 @@ if TYPE_CHECKING:
     from hardwon.harnesses.base import Request, ToolServer
 
 OWNER_VARIABLE = "HARDWON_HOOK_OWNER"
+# How a section starts in a transcript. A harness may escape what a hook says.
+_TITLES = (rb"# Learned\n\n<learned", rb"# Learned\n\n&lt;learned")
 
 
 class CommandHooksProfile(Profile):
     call_id_key = ""
     reports_cost = on_server = False
-    withholds_variables = True
+    withholds_variables = starts_late = True
     pid_variable = OWNER_VARIABLE
     tool_prefix: str
     """What it puts before the names of our server's tools."""
@@ -84,6 +86,14 @@ def last_records(transcript: object, mark: bytes) -> Iterator[Json]:
             line = data[start : data.find(b"\n", at)]
             if record := json_object(line.decode(errors="replace")):
                 yield record
+
+
+def unanswered_compaction(transcript: object, mark: bytes, *renewals: bytes) -> int:
+    """Return where a transcript's last compaction is, or 0 if a section has come since."""
+    with mapped(transcript) as data:
+        at = data.rfind(mark)
+        is_lost = at > 0 and all(data.find(each, at) < 0 for each in (*_TITLES, *renewals))
+        return at if is_lost else 0
 
 
 def link_files(source: Path, target: Path, names: list[str]) -> None:

@@ -20,6 +20,7 @@ from hardwon.harnesses.command_hooks import (
     link_files,
     reads_terminal,
     shell_line,
+    unanswered_compaction,
     withheld_obstacle,
 )
 from hardwon.harnesses.hook_tool import HOOK_SECONDS
@@ -52,6 +53,8 @@ _EVENTS = {
     "sessionEnd": "SessionEnd",
 }
 _RUN_EVENTS = ("preToolUse", "postToolUse", "postToolUseFailure", "subagentStart", "preCompact")
+_COMPACTION = b'{"type":"session.compaction_complete","data":{"success":true'
+_RESUME = b'{"type":"session.resume"'
 _RECORDING_SECONDS = 1.0
 _RULES_VARIABLE = "COPILOT_CUSTOM_INSTRUCTIONS_DIRS"
 _RULE_NAMES = ("AGENTS.md", "CLAUDE.md", "GEMINI.md", ".github/copilot-instructions.md")
@@ -81,7 +84,7 @@ class Copilot(CommandHooksProfile):
     briefs_subagents = "start"
 
     served_limit = 10_000
-    replaces_section = True  # It keeps a start's text out of the history, ahead of each request.
+    replaces_section = True  # It does not save a start's text with the conversation.
     own_prompts = ("<system_notification>",)
     session_variable = "COPILOT_AGENT_SESSION_ID"
     conversation_variables = (
@@ -184,6 +187,9 @@ class Copilot(CommandHooksProfile):
         event = {"hook_event_name": name, "session_id": session, "transcript_path": path}
         event |= {key: sent[key] for key in ("cwd", "source", "prompt", "error") if key in sent}
         event["agent_id"] = agent
+        # Only these have room for a section. A run's is in the system prompt, and stays.
+        if name in ("UserPromptSubmit", "PreToolUse") and not (agent or env.get("HARDWON_MANAGED")):
+            event[profile.SECTION_LOST] = unanswered_compaction(path, _COMPACTION, _RESUME)
         if tool := sent.get("toolName"):
             given = sent.get("toolArgs")
             event["tool_name"] = self.usual_tool(tool)

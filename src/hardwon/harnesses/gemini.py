@@ -21,8 +21,8 @@ from hardwon.harnesses.command_hooks import (
     asking_for,
     last_records,
     link_files,
-    mapped,
     shell_line,
+    unanswered_compaction,
     withheld_obstacle,
 )
 from hardwon.harnesses.hook_tool import HOOK_SECONDS
@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 HEADLESS = ["--output-format", "stream-json"]
 # It says this to itself after the summary of a compaction.
 AFTER_SUMMARY = "Got it. Thanks for the additional context!"
+_COMPACTION = f'"content":[{{"text":"{AFTER_SUMMARY}"}}]'.encode()
 _EXIT_CODE = r"\nExit Code: -?\d+(?:\n(?:Signal|Background PIDs|Process Group PGID): .*)*\s*\Z"
 _HOOK_TEXT = r"\s*<hook_context>[^<]*</hook_context>"
 _SHELL_FRAME = r"\AOutput: |\n(?:Background PIDs|Process Group PGID): .*"
@@ -206,7 +207,7 @@ class Gemini(CommandHooksProfile):
         elif name == "PostToolUse":
             event |= self._result(sent)
         if name in ("UserPromptSubmit", "PostToolUse") and not event.get("agent_id"):
-            event[profile.SECTION_LOST] = _lost_section(path)
+            event[profile.SECTION_LOST] = unanswered_compaction(path, _COMPACTION)
         return event
 
     def _result(self, sent: Json) -> Json:
@@ -309,14 +310,6 @@ def result_of(call: Json) -> tuple[str, bool]:
 def _unwrapped(text: str) -> str:
     """Return a tool's result without the frame that Gemini CLI puts around outside text."""
     return re.sub(r"<untrusted_context(?: [^>\n]{0,200})?>\n|\n</untrusted_context>", "", text)
-
-
-def _lost_section(transcript: object) -> bool:
-    """Return whether the last compaction came after the last section. No hook tells of one."""
-    with mapped(transcript) as data:
-        at = data.rfind(f'"content":[{{"text":"{AFTER_SUMMARY}"}}]'.encode())
-        titles = (rb"# Learned\n\n&lt;learned", rb"# Learned\n\n<learned")
-        return at >= 0 and all(data.find(title, at) < 0 for title in titles)
 
 
 def _login_variables(cwd: Path, env: Env) -> Json:

@@ -32,7 +32,7 @@ OWN_TOOLS = (*ALLOWED_TOOLS, "workflow", "agentrun")
 _OWN_LOCAL_TOOLS = tuple(OWN_PREFIX + name for name in OWN_TOOLS)
 # The argument in which a hook gives a call an id, where the harness gives it none.
 CALL_ID = "hardwon_call"
-# The field of an event which says that a compaction, of which no hook was told, took the section.
+# The field of an event with a number for the compaction that has taken the section, if one has.
 SECTION_LOST = "hardwon_section_lost"
 # The server does not list it, so no model can call it.
 HOOK_TOOL = "hardwon_hook"
@@ -153,6 +153,8 @@ class Profile:
     """How much its own memory loads. With this, its limits too are counted in characters."""
     replaces_section = False
     """Whether the latest section stands in its system prompt, and none in its history."""
+    starts_late = False
+    """Whether it may send the first prompt's hook before the start's has ended."""
     starts_at_prompt = False
     """Whether what a start has for the agent must wait for the first prompt."""
     own_prompts: tuple[str, ...] = ()

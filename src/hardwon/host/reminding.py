@@ -24,7 +24,8 @@ class Output(NamedTuple):
 
     def after(self, text: str) -> "Output":
         """Return this with more for the model, ahead of what it has."""
-        return self._replace(context="\n\n".join(filter(None, [text, self.context])))
+        joined = "\n\n".join(filter(None, [text, self.denial or self.context]))
+        return self._replace(denial=joined) if self.denial else self._replace(context=joined)
 
     def reply(self, event: Json) -> Json:
         """Return this as the reply to a hook's event."""
@@ -121,10 +122,13 @@ def after_compaction(run: "Run", event: Json, *, briefed: bool = False) -> None:
 
 def lost_section(run: "Run", profile: Profile, event: Json) -> str:
     """Return the section if the event says that it was lost, and let the notes come again."""
-    if not event.get(SECTION_LOST):
+    # The hooks of calls that are made together all say so.
+    given = run.folder / f"section-after-{int(event.get(SECTION_LOST) or 0)}"
+    if not event.get(SECTION_LOST) or given.exists():
         return ""
     from hardwon.host.subagents import whole_section
 
+    given.touch(0o600)
     run.reset_reminders(agent="")
     return whole_section(run, profile)
 

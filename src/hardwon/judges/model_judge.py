@@ -87,7 +87,7 @@ def load_model(model: str | Model) -> Model:
         if str(error).startswith("Unknown model"):
             raise Invalid(
                 "pydantic-ai knows no such provider. Name a model as anthropic:NAME, "
-                "openai:NAME or ollama:NAME, or use claude, codex or pi."
+                "openai:NAME or ollama:NAME, or use a harness such as claude."
             ) from None
         wanted = re.search(r"\b[A-Z]+(_[A-Z]+)+\b", str(error))
         remedy = f"Set {wanted[0]}." if wanted else str(error)

@@ -11,12 +11,14 @@ from hardwon.api import Store
 from hardwon.harnesses.profile import CALL_ID
 from hardwon.integrations.hook_state import fault_file, slots
 from hardwon.reflection.history import find_transcripts
+from hardwon.runs.quotes import read_exchange
 from hardwon.store.locate import data_folder
 from tests.support.harness import COMMAND_HOOKS, KEY
 from tests.support.installed import Person, await_work
-from tests.support.judging import is_judging, questions_in
+from tests.support.judging import is_judging, judged_by, questions_in
 from tests.support.scripted import Call, ScriptedModel, Shell, steps
 from tests.support.stores import SECRET, git, texts
+from tests.support.terminal import at_terminal
 
 each_harness = pytest.mark.parametrize("name", COMMAND_HOOKS)
 NOTE = "Types come from @private.txt, which the build writes."
@@ -182,6 +184,32 @@ def test_gemini_gets_the_section_again_after_a_compaction_whose_copies_are_no_pr
     [transcript] = find_transcripts(project=person.project).transcripts
     prompts = [event.text for event in transcript.events() if event.kind == "prompt"]
     assert prompts == ["First.", "Second.", "Third."]
+
+
+def test_copilot_at_a_terminal_takes_the_persons_word_and_keeps_the_section(person):
+    """Its screen draws a reply in pieces, so this waits on what the model is asked."""
+    words, fact = "remember that staging is on port 5000", "Staging listens on port 5000."
+    person.install("copilot")
+
+    def agent(asked):
+        is_due = words in asked.prompt and not asked.results and "next?" not in asked.prompt
+        return learn(fact, quote=words) if is_due else "A reply."
+
+    person.model.script = judged_by(lambda name, _: 0.99 if name == "requested" else 0.01, agent)
+    with at_terminal(person, "copilot") as terminal:
+        terminal.say(f"Please {words}.")
+        terminal.wait_for("Remembered")
+        terminal.say("/compact")
+        terminal.wait_for("Compaction completed")
+        terminal.say("What is next?")
+        terminal.wait_until(lambda: "What is next?" in person.model.requests[-1].prompt)
+        runs = store_of(person).repo.private / "runs"
+        await_work(person.home)
+        terminal.wait_until(lambda: any(not read_exchange(f).time for f in runs.iterdir()))
+        assert "A reply." in [read_exchange(folder).reply for folder in runs.iterdir()]
+    first, *_, last = person.model.requests
+    assert [asked.text.count("# Learned") for asked in (first, last)] == [1, 1]
+    assert fact in texts(store_of(person))
 
 
 def test_copilot_runs_claude_codes_hooks_to_no_effect(person):
