@@ -13,7 +13,7 @@ HOOKS = {
     "hangs after a push": ("post-receive", "exec sleep 60"),
     "rejects": ("pre-receive", "echo no >&2; exit 1"),
     "rejects all but main": ("update", 'test "$1" = refs/heads/main'),
-    "rejects main": ("update", 'test "$1" != refs/heads/main'),
+    "rejects main and requests": ("update", "! echo $1 | grep -Eq 'heads/(main|hardwon/)'"),
     "drops the line after a push": ("reference-transaction", "[ $1 != committed ] || kill $PPID"),
 }
 ACTIONS = ["propose", "curate", "review", "sync", "purge"] if LONG else ["curate"]

@@ -14,6 +14,7 @@ from hardwon.curation.draft import Draft
 from hardwon.curation.merge import compare_again, merge_remote
 from hardwon.curation.outgoing import Preview as Preview
 from hardwon.curation.outgoing import preview
+from hardwon.curation.request_commit import with_purge_records
 from hardwon.errors import (
     Blocked,
     Contended,
@@ -224,7 +225,7 @@ class Publisher:
         if theirs and is_protected(self.repo):
             if not lease:
                 return  # `finish_sharing` makes a request of it.
-            sha = requests.with_purge_records(self.repo, theirs, sha)
+            sha = with_purge_records(self.repo, theirs, sha)
         if (self.check(sha).commits or lease) and not self.unpushed:
             try:
                 self._send(sha, theirs, lease)

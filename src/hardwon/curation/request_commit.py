@@ -1,4 +1,4 @@
-"""Make the commit that goes on a request's branch."""
+"""Make the commits that go to a remote whose `main` is protected."""
 
 from collections.abc import Iterator
 
@@ -8,6 +8,7 @@ from hardwon.guard.guard import Guard
 from hardwon.notes.layout import is_note_path
 from hardwon.notes.merging import parsed
 from hardwon.store.authors import author_of, guarded_author
+from hardwon.store.erasure.records import RECORDS as PURGES
 from hardwon.store.ledger import USES
 from hardwon.store.overlay import changed_by
 from hardwon.store.remote import ORIGIN_MAIN
@@ -61,3 +62,10 @@ def _shareable(repo: Repository, commit: Commit, kind: Kind) -> Iterator[Record]
         later = zip(record.given_at[::2], record.given_at[1::2], strict=False)
         given_at = [word for id, sha in later if shared(sha) == sha for word in (id, sha)]
         yield record._replace(seed=record.seed and shared(record.seed), given_at=given_at)
+
+
+def with_purge_records(repo: Repository, theirs: str, ours: str) -> str:
+    """Return what replaces a protected `main` in a purge: its own history, and the records."""
+    taken = {record.name for record in repo.purges.in_commit(theirs)}
+    files = {PURGES + r.name: r.data for r in repo.purges.in_commit(ours) if r.name not in taken}
+    return repo.objects.write([theirs], files, "purge: rewrite history\n") if files else theirs

@@ -19,9 +19,9 @@ from hardwon.curation.request_text import Description, describe
 from hardwon.errors import Contended, HardwonError, Missing, RemoteError, warn
 from hardwon.git.forge import Forge
 from hardwon.guard.guard import Guard
+from hardwon.notes.layout import INDEX
 from hardwon.runs.branches import Branch
 from hardwon.runs.context import Context
-from hardwon.store.erasure.records import RECORDS as PURGES
 from hardwon.store.overlay import Replayed, changed_by, current_state, has_push, replay
 from hardwon.store.remote import ORIGIN_MAIN, REQUESTS, Declined, Leases, Outrun, Remote
 from hardwon.store.repository import Repository
@@ -174,7 +174,9 @@ def _send_with_retries(publisher: Publisher) -> None:
     try:
         with changing_state(repo):
             (state := _state(repo)).save(repo)
-        unfinished = any(each.described < len(each.pushes) for each in state.requests)
+        unfinished = any(
+            each.described < len(each.pushes) or _is_behind(repo, each) for each in state.requests
+        )
         for tried in range(_TRIES if unfinished or "change" in state.unsent.values() else 0):
             if tried or not publisher.caught_up:
                 publisher.catch_up()
@@ -196,6 +198,9 @@ def _send(publisher: Publisher, state: State) -> None:
     repo = publisher.repo
     for request in [each for each in state.requests if not each.pushes[-1].confirmed]:
         _confirm(repo, state, request)
+    for request in [each for each in state.requests if _is_behind(repo, each)]:
+        _rebase(publisher, request)
+        state.save(repo)
     for branch, commits in _groups(repo, state).items():
         if branch != _WAITS and "change" in commits.values() and not publisher.unpushed:
             _push(publisher, state, branch, commits)
@@ -284,8 +289,40 @@ def _push(publisher: Publisher, state: State, branch: str, changes: Commits) -> 
         with suppress(RemoteError):
             _confirm(repo, state, request)
         raise
-    push.confirmed = True
+    push.confirmed, request.tip = True, sha if tip in (None, request.tip) else ""
+    if INDEX in replayed.files and request.index is None:
+        request.index = _index_in(repo, base)
     return state.save(repo)
+
+
+def _index_in(repo: Repository, sha: str) -> str:
+    entry = repo.objects.files(sha).entry(INDEX)
+    return entry.blob if entry else ""
+
+
+def _is_behind(repo: Repository, request: Request) -> bool:
+    """Whether both the request and `main` have changed prose in the index, and so may conflict."""
+    return not request.ended and request.index not in (None, _index_in(repo, _theirs(repo)))
+
+
+def _rebase(publisher: Publisher, request: Request) -> None:
+    """Write a request again on `main`, unless a reviewer has committed to it."""
+    repo, sha = publisher.repo, _theirs(publisher.repo)
+    assert publisher.remote
+    index, clashes = _index_in(repo, sha), not request.tip
+    for position, push in enumerate(request.pushes):
+        replayed = replay(repo.objects, sha, push.commits)
+        if clashes := clashes or bool(replayed.clashes) or "change" not in push.commits.values():
+            break
+        sha = write_push(repo, publisher.guard, sha, replayed.files, push, position)
+    if not clashes:
+        publisher.check(sha)
+        if publisher.unpushed:
+            return
+        with suppress(Outrun):
+            publisher.remote.push_request(request.ref, request.tip, sha)
+            request.tip = sha
+    request.index = index
 
 
 def _open_tip(publisher: Publisher, state: State, request: Request) -> str:
@@ -359,10 +396,3 @@ def unsent_commit(repo: Repository) -> str:
     files = replay(repo.objects, theirs := _theirs(repo), _state(repo).unsent).files
     with repo.writing():
         return repo.objects.write([theirs], files, "Unsent changes\n") if files else theirs
-
-
-def with_purge_records(repo: Repository, theirs: str, ours: str) -> str:
-    """Return what replaces a protected `main` in a purge: its own history, and the records."""
-    taken = {record.name for record in repo.purges.in_commit(theirs)}
-    files = {PURGES + r.name: r.data for r in repo.purges.in_commit(ours) if r.name not in taken}
-    return repo.objects.write([theirs], files, "purge: rewrite history\n") if files else theirs

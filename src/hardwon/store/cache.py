@@ -19,7 +19,7 @@ from hardwon.errors import Missing
 from hardwon.files import LOCK_SECONDS, file_system, locked, refuse_links
 
 # Raise this with any change to the schema, the note reader or the guard's verdicts.
-VERSION = 18
+VERSION = 19
 
 _SCHEMA = """
 CREATE TABLE meta(key TEXT PRIMARY KEY, value) WITHOUT ROWID;

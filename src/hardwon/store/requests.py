@@ -45,6 +45,10 @@ class Request:
     url: str = ""
     described: int = 0
     """How many of its pushes the git host has been told of, or was meant to be."""
+    tip: str = ""
+    """The commit that was last pushed, unless a reviewer's came before it."""
+    index: str | None = None
+    """If it changes prose in the index, the version of the index that it starts from."""
     ended: bool = False
     """Whether it was merged or closed. It is forgotten once `main` shows that."""
 
