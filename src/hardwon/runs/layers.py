@@ -5,25 +5,32 @@ A `Role` holds all that differs between them, so other code only loops over the 
 """
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
+from heapq import merge
+from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from hardwon.errors import HardwonError, Invalid, warn
 from hardwon.guard.guard import Guard
 from hardwon.notes.note import KINDS, Note
 from hardwon.runs.context import Context
 from hardwon.runs.folder import Pin, RunFolder, run_folder
-from hardwon.runs.visible_notes import VisibleNotes
+from hardwon.runs.visible_notes import Line, VisibleNotes, Wanted
+from hardwon.store import shared
+from hardwon.store.cache import CacheDamaged
+from hardwon.store.refreshing import WHILE_RUNNING, keep_fresh
 from hardwon.store.repository import Repository
 from hardwon.store.view import LIVE, View
 
-# The share of a section's budget that one further layer may take, and that all of them may.
-_SHARE_EACH, _SHARE_ALL = 0.2, 0.5
-# How many notes each further layer adds to the result of a search.
-_FOUND_EACH = 2
+# The share of a section's budget that the personal store may take.
+_PERSONAL_SHARE = 0.2
+# How many notes it adds to the result of a search.
+_PERSONAL_FOUND = 2
 
+_Item = TypeVar("_Item")
 Follows = Callable[[], bool]
 """Returns whether the run reads each store's latest commit, and not the one that it pinned."""
 
@@ -41,6 +48,8 @@ class Role(NamedTuple):
     """Whether it belongs to one user, and not to a project or a team."""
     flag: str = ""
     """What to append to a command so that it uses this store."""
+    shared: bool = False
+    """Whether other projects read it too. It supplies notes, and nothing else."""
 
     def takes(self, kind: str) -> bool:
         """Return whether a note of this kind may be kept in such a store."""
@@ -57,14 +66,32 @@ def role_of(repo: Repository) -> Role:
     return PERSONAL if repo.is_personal else PROJECT
 
 
-def _role_named(name: str) -> Role:
-    return _ROLES.get(name) or Role(name, f"From the shared store {name}:")
+def role_named(name: str) -> Role:
+    heading = f"From the shared store {name}. Where they differ, the project's own notes win:"
+    return _ROLES.get(name) or Role(name, heading, flag=f" --store {name}", shared=True)
 
 
 def further_layers(project: Context, personal: Path | None) -> dict[str, Path]:
     """Return the name and folder of each store that goes with the project's, in lookup order."""
-    roots = {PERSONAL.name: personal, **project.shared}
+    joined = shared.in_use(project.repo.private, project.project if project.in_project else "")
+    roots = {PERSONAL.name: personal, **{each.name: each.path for each in joined}, **project.shared}
     return {name: root for name, root in roots.items() if root and root != project.repo.root}
+
+
+@contextmanager
+def going_on_without(name: str) -> Iterator[None]:
+    """Turn a further layer's fault into a warning. A damaged cache is raised, to be rebuilt."""
+    try:
+        yield
+    except CacheDamaged:
+        raise
+    except (HardwonError, OSError) as error:
+        warn(f"Going on without your {name} notes. {error}")
+
+
+def by_relevance(found: Iterable[Iterable[tuple[float, _Item]]]) -> Iterator[_Item]:
+    """Merge each store's scored results, and keep their order. The earlier store wins a tie."""
+    return (item for _, item in merge(*found, key=lambda scored: -scored[0]))
 
 
 def run_id_in(layer: Repository, project: Repository, id: str) -> str:
@@ -86,26 +113,33 @@ class Block(NamedTuple):
 
 
 def choose_blocks(
-    layers: Mapping[str, Context], guard: Guard, task: str, size: int, count: int
+    layers: Mapping[str, Context], guard: Guard, own: VisibleNotes, wanted: Wanted
 ) -> list[Block]:
     """Choose each further layer's lines. A layer that cannot be read is left out, with a warning.
 
-    `size` and `count` are the whole section's budget in bytes and in lines.
+    `own` is what the run sees of the project's store, and `wanted` is the whole section.
     """
-    blocks = []
+    seen: dict[str, VisibleNotes] = {}
+    chosen: dict[str, list[Line]] = {}
     for name, context in layers.items():
-        share = min(_SHARE_EACH, _SHARE_ALL / len(layers))
-        try:
-            view = context.repo.view()
-            visible = VisibleNotes(view, context, guard)
-            choice = visible.choose(task, int(size * share), int(count * share))
-        except HardwonError as error:
-            warn(f"Going on without your {name} notes. {error}")
-            continue
-        lines = [line.text for line in choice.lines]
-        if more := view.count(LIVE) - len({row for line in choice.lines for row in line.rows}):
+        with going_on_without(name):
+            if role_named(name).shared:
+                seen[name] = VisibleNotes(context.repo.view(), context, guard, under=own.view)
+            else:
+                visible = VisibleNotes(context.repo.view(), context, guard)
+                size, count = (int(most * _PERSONAL_SHARE) for most in (wanted.size, wanted.lines))
+                chosen[name], seen[name] = visible.choose(wanted.task, size, count).lines, visible
+    if sharing := {name: each for name, each in seen.items() if name not in chosen}:
+        from hardwon.runs.shared_lines import choose_shared  # Most projects have no shared store.
+
+        chosen |= choose_shared(own, sharing, wanted.after(chain(*chosen.values())))
+    blocks = []
+    for name, visible in seen.items():
+        role, lines = role_named(name), [line.text for line in chosen[name]]
+        more = visible.view.count(LIVE) - len({row for line in chosen[name] for row in line.rows})
+        if more and (lines or not role.shared):
             lines.append(f"({more} more, which `recall` finds.)")
-        blocks.append(Block(_role_named(name), str(context.repo.root), view.sha, lines))
+        blocks.append(Block(role, str(layers[name].repo.root), visible.view.sha, lines))
     return blocks
 
 
@@ -117,7 +151,7 @@ def pin_layers(pin: Pin, blocks: Sequence[Block]) -> Pin:
 
 
 class Layer:
-    """A further store at the commit that a run is pinned to. It is opened on first use.
+    """A further store at the commit that a run is pinned to.
 
     What the run notes there is kept as a run of that store, and is proposed and curated there.
     """
@@ -125,13 +159,10 @@ class Layer:
     def __init__(
         self, project: Context, run: str, follows: Follows, name: str, root: str, seed: str
     ) -> None:
-        self.role = _role_named(name)
+        self.role = role_named(name)
         self._follows = follows
-        self._project, self._run, self._root, self._seed = project, run, root, seed
-
-    @cached_property
-    def context(self) -> Context:
-        return self._project.with_repo(Repository(Path(self._root)))
+        self._project, self._run, self._seed = project, run, seed
+        self.context = project.beside(Path(root))
 
     @property
     def folder(self) -> RunFolder:
@@ -140,10 +171,15 @@ class Layer:
     def pin(self, of_run: Pin) -> Pin:
         """Return the run's pin in this store, with the rules that `of_run` has now."""
         pin = Pin(self._id, self._seed, "", started=of_run.started)
+        if self.role.shared:  # Others read its git, so the judge gets all rules from this machine.
+            rules = "\n\n".join(filter(None, [of_run.rules, of_run.private_rules]))
+            return pin._replace(private_rules=rules)
         return pin._replace(rules=of_run.rules, private_rules=of_run.private_rules)
 
-    def visible(self, guard: Guard) -> VisibleNotes:
-        return VisibleNotes(_view(self.context, self._seed, self._follows), self.context, guard)
+    def visible(self, guard: Guard, own: View | None = None) -> VisibleNotes:
+        """Return what the run may see here. The project's `own` notes override a shared store's."""
+        view = _view(self.context, self._seed, self._follows)
+        return VisibleNotes(view, self.context, guard, under=own if self.role.shared else None)
 
     def shown(self, note: Note) -> Note:
         """Return the note with the path by which a run knows it."""
@@ -165,10 +201,18 @@ class Router:
         self, project: Context, pin: Pin, follows: Follows = bool, worktree: str = ""
     ) -> None:
         self._worktree = worktree or pin.project
-        pinned = [(PERSONAL.name, *pin.personal[:2])] if pin.personal else []
-        self.layers = [Layer(project, pin.run, follows, *each) for each in (*pinned, *pin.shared)]
         self._project, self._pin, self._follows = project, pin, follows
         self._on_branch: dict[tuple[str, ...], set[str]] = {}
+
+    @cached_property
+    def layers(self) -> list[Layer]:
+        """The further layers. One that no longer opens is left out."""
+        pin, layers = self._pin, []
+        pinned = [(PERSONAL.name, *pin.personal[:2])] if pin.personal else []
+        for each in (*pinned, *pin.shared):
+            with going_on_without(each[0]):
+                layers.append(Layer(self._project, pin.run, self._follows, *each))
+        return layers
 
     @property
     def kinds(self) -> tuple[str, ...]:
@@ -193,7 +237,9 @@ class Router:
         if not (self.layers and name) or kind == "workflow" or self.visible(guard).find(name):
             return None
         having = (layer for layer in self.layers if layer.visible(guard).find(layer.own_name(name)))
-        return next(having, None)
+        layer = next(having, None)
+        # A worker's machine may be gone before anyone curates its clone of a shared store.
+        return None if self._project.repo.is_worker and kind != "used" else layer
 
     def find(self, name: str, guard: Guard) -> tuple[Note, Layer | None] | None:
         """Return the note that the run may read under this name, and the layer that has it."""
@@ -206,16 +252,32 @@ class Router:
 
     def each_visible(self, guard: Guard) -> list[tuple[Layer | None, VisibleNotes]]:
         """Return what the run may see of each layer, the project's first."""
-        further = [(layer, layer.visible(guard)) for layer in self.layers]
-        return [(None, self.visible(guard)), *further]
+        found: list[tuple[Layer | None, VisibleNotes]] = [(None, own := self.visible(guard))]
+        for layer in self.layers:
+            with going_on_without(layer.role.name):
+                found.append((layer, layer.visible(guard, own.view)))
+        if (roots := [each.context.repo.root for each in self.layers if each.role.shared]) and (
+            self._follows()
+        ):
+            project = self._project
+            keep_fresh(project.repo.root, roots, self._worktree, project.environ, WHILE_RUNNING)
+        return found
 
-    def search_further(self, query: str, guard: Guard) -> list[Note]:
-        """Return the best few notes of each layer after the project's."""
-        return [
-            layer.shown(note)
-            for layer in self.layers
-            for note in layer.visible(guard).search(query, _FOUND_EACH)
-        ]
+    def search(
+        self, query: str, limit: int, guard: Guard, without: Callable[[Layer | None], Sequence[str]]
+    ) -> list[tuple[Layer | None, Note]]:
+        """Return the best notes of the project's and the shared stores, then a few personal ones.
+
+        `without` gives the ids to leave out of a layer.
+        """
+        ranked, personal = [], list[tuple[Layer | None, Note]]()
+        for layer, visible in self.each_visible(guard):
+            if layer and layer.role.private:
+                personal += ((layer, note) for note in visible.search(query, _PERSONAL_FOUND))
+            else:
+                notes = visible.search(query, limit, without(layer))
+                ranked.append([(visible.score(note), (layer, note)) for note in notes])
+        return [*islice(by_relevance(ranked), limit), *personal]
 
 
 def _view(context: Context, seed: str, follows: Follows) -> View:

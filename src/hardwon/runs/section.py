@@ -65,10 +65,11 @@ class Section(NamedTuple):
 
     def render(self) -> str:
         opening = f"What earlier runs learned, as of commit {self.sha[:12]}. {_RULES_WIN}"
+        further = ["\n".join([heading, *lines]) for heading, lines in self.blocks if lines]
         parts = [
             f"{opening}\n{_LEARN_ADVICE}" if self.tools else opening,
-            "\n".join(self.lines) or ("" if self.left_out else _NO_NOTES),
-            *("\n".join([heading, *lines]) for heading, lines in self.blocks if lines),
+            "\n".join(self.lines) or ("" if self.left_out or further else _NO_NOTES),
+            *further,
             "\n".join(filter(None, [self._left_out(), self._workflows()])),
         ]
         return _TITLE + "\n\n".join(filter(None, parts)) + _TAIL

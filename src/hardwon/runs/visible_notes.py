@@ -19,6 +19,7 @@ from hardwon.runs.context import Context
 from hardwon.runs.leading import Place, leading_rows
 from hardwon.runs.section import all_inert, inert, size_in_bytes
 from hardwon.store import queries
+from hardwon.store.across import overridden
 from hardwon.store.costs import read_costs
 from hardwon.store.stale_marks import caveat, read_marks
 from hardwon.store.view import LIVE, Listing, View
@@ -51,6 +52,21 @@ class Line(NamedTuple):
     ids: Sequence[str] = ()
 
 
+class Wanted(NamedTuple):
+    """What a section is for, and its budget: `lines`, and `size` by `measure`."""
+
+    task: str
+    size: int
+    lines: int
+    place: Place | None
+    measure: Callable[[str], int]
+
+    def after(self, lines: Iterable[Line]) -> "Wanted":
+        """Return what is left once these lines are in."""
+        sizes = [self.measure(line.text) + 1 for line in lines]
+        return self._replace(size=self.size - sum(sizes), lines=self.lines - len(sizes))
+
+
 class Choice(NamedTuple):
     """The lines that were chosen for a section."""
 
@@ -65,12 +81,22 @@ class VisibleNotes:
     """The notes that one run may see at one commit.
 
     A random `share` of them is held back to measure their effect. The run id `draw` seeds that.
+    A shared store's notes are `under` the project's, which hide those that they override.
     """
 
     def __init__(
-        self, view: View, context: Context, guard: Guard, draw: str = "", share: float = 0.0
+        self,
+        view: View,
+        context: Context,
+        guard: Guard,
+        draw: str = "",
+        share: float = 0.0,
+        under: View | None = None,
     ) -> None:
         self.view = view
+        self._under = under
+        self._found: dict[tuple[str, int, bool], dict[int, float]] = {}
+        self._scores: dict[str, float] = {}
         self._context = context
         self._guard = guard
         self._draw = draw
@@ -89,6 +115,7 @@ class VisibleNotes:
 
     def among(self, rows: Sequence[int]) -> dict[int, Note]:
         """Return those of these rows' notes that the run may see, in the same order."""
+        rows = self._not_overridden(rows)
         notes = self.view.notes(rows) if rows else []
         wanted = [note for note in notes if not self.holds_back(note.id)]
         safe = {note.path for note in self.without_secrets(wanted)} if wanted else ()
@@ -103,9 +130,8 @@ class VisibleNotes:
         measure: Callable[[str], int] = size_in_bytes,
     ) -> Choice:
         """Choose the lines for a section of at most `count` lines, and `size` by `measure`."""
-        costs, each = read_costs(self._context.repo.private), int(count * _LEADING_SHARE)
-        leading = leading_rows(self.view, costs, place or Place(), each)
-        search, budget = partial(self._rows, task), _Budget(size, count, measure)
+        leading = self.leading(count, place)
+        search, budget = partial(self._rows, task), Budget(size, count, measure)
         reader = _LineReader(self.view, self._guard, self._context)
         choice = _choose(self.view, reader, task, search, leading, budget)
         self.warn_skipped(
@@ -116,9 +142,35 @@ class VisibleNotes:
         )
         return choice
 
+    def leading(self, count: int, place: Place | None) -> list[int]:
+        """Return the rows that come first in a section of `count` lines, after pinned ones."""
+        costs = read_costs(self._context.repo.private)
+        return leading_rows(self.view, costs, place or Place(), int(count * _LEADING_SHARE))
+
+    def lines_of(self, rows: Sequence[int]) -> list[Line]:
+        """Return a line for each of these rows' notes that the run may see, not from the index."""
+        reader = _LineReader(self.view, self._guard, self._context)
+        lines = list(reader.made(self._not_overridden(rows)))
+        self.warn_skipped([f"{path}: It holds a known secret." for path in sorted(reader.unsafe)])
+        return lines
+
+    def scored(self, query: str, limit: int, *, pad: bool = False) -> dict[int, float]:
+        """Return the rows that are relevant to a query, best first, each with its score."""
+        if (key := (query, limit, pad)) not in self._found:
+            view, context = self.view, self._context
+            self._found[key] = context.searcher.scored(
+                view.db, query, view.mask, limit, semantic=context.semantic, pad=pad
+            )
+        return self._found[key]
+
+    def score(self, note: Note) -> float:
+        """Return how relevant a note was that `search` or `bearing_on` has just returned."""
+        return self._scores.get(note.path, 1.0)
+
     def search(self, query: str, limit: int, without: Sequence[str] = ()) -> list[Note]:
-        spare = len(without) + (limit + 8 if self._share else 0)
-        notes = self.view.notes(self._rows(query, min(limit + spare, 100_000)))
+        spare = len(without) + (limit + 8 if self._share or self._under else 0)
+        rows = self._not_overridden(self._rows(query, min(limit + spare, 100_000)))
+        notes = self._keep_scores(dict(zip(rows, self.view.notes(rows), strict=True)))
         wanted = (note for note in notes if note.id not in without and not self.holds_back(note.id))
         return self.without_secrets(list(wanted)[:limit])
 
@@ -127,7 +179,8 @@ class VisibleNotes:
         from hardwon.search.small_talk import rows_for_prompt
 
         search = partial(self._rows, prompt)
-        return list(self.among(rows_for_prompt(self.view, prompt, search, _PROMPT_DEPTH)).values())
+        rows = rows_for_prompt(self.view, prompt, search, _PROMPT_DEPTH)
+        return self._keep_scores(self.among(rows))
 
     def by_path(self, status: str | None, after: str, limit: int) -> list[Note]:
         """Return the notes whose path sorts after `after`, in that order."""
@@ -181,7 +234,16 @@ class VisibleNotes:
             warn(f"Skipped {more} more files. Run 'hardwon doctor' to see them all.")
 
     def _rows(self, query: str, limit: int, *, pad: bool = False) -> list[int]:
-        return self._context.search(self.view, query, limit, pad=pad)
+        return list(self.scored(query, limit, pad=pad))
+
+    def _keep_scores(self, notes: Mapping[int, Note]) -> list[Note]:
+        scores = next(reversed(self._found.values()), {})
+        self._scores = {note.path: scores[row] for row, note in notes.items() if row in scores}
+        return list(notes.values())
+
+    def _not_overridden(self, rows: Sequence[int]) -> Sequence[int]:
+        hidden = overridden(self.view, rows, self._under) if self._under and rows else ()
+        return [row for row in rows if row not in hidden] if hidden else rows
 
     def _best(self, task: str, given: Sequence[str], limit: int) -> list[int]:
         view = self.view
@@ -214,7 +276,7 @@ def _choose(
     task: str,
     search: _Search,
     leading: list[int],
-    budget: "_Budget",
+    budget: "Budget",
 ) -> Choice:
     """Return the index as written if it fits the budget, and otherwise the best of its lines.
 
@@ -286,7 +348,7 @@ def _prose(listing: Listing, task: str) -> list[int]:
     return sorted(found, key=lambda at: -len(wanted.intersection(split(texts[at]))))
 
 
-class _Budget:
+class Budget:
     """The lines taken so far, and the size and the lines that are left."""
 
     def __init__(self, size: int, count: int, measure: Callable[[str], int]) -> None:
@@ -340,6 +402,9 @@ class _LineReader:
         """Yield each note's own line in the index, or one made for it."""
         lines, index = self._view.listing.lines, self._view.listing.positions
         return self._read(lines[index[row]] if row in index else (None, (row,)) for row in rows)
+
+    def made(self, rows: Iterable[int]) -> Iterator[Line]:
+        return self._read((None, (row,)) for row in rows)
 
     def _read(self, wanted: Iterator[tuple[str | None, Sequence[int]]]) -> Iterator[Line]:
         checking = bool(self._guard.secret_values())

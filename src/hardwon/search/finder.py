@@ -47,14 +47,21 @@ class Searcher:
         This never downloads, and embeds only a small backlog: see `prepare`. With `pad`, a search
         by meaning fills the list with the nearest rows, however far they are.
         """
+        return list(self.scored(db, query, mask, limit, semantic=semantic, pad=pad))
+
+    def scored(
+        self, db: Connection, query: str, mask: bytes, limit: int, *, semantic: bool, pad: bool
+    ) -> dict[int, float]:
+        """Do as `search`, and give each row a score that can be compared with another store's."""
         if limit <= 0 or 1 not in mask or not query.strip():
-            return []
+            return {}
         if semantic and semantic_is_on():
             with self._keyword_fallback():
                 if not model_files.is_downloaded(model_files.model_folder()):
                     raise self._no_model()
                 return self._current(db).search(db, query, mask, limit, pad=pad)
-        return _best(db, match(db, query, mask, widen=True).scores, limit)
+        scores = match(db, query, mask, widen=True).scores
+        return {row: scores[row] for row in _best(db, scores, limit)}
 
     def prepare(self, db: Connection, progress: Callable[[str], None] | None = None) -> None:
         """Download the model and embed every note. Once that is done, it costs next to nothing.

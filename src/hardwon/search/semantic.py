@@ -109,7 +109,7 @@ class Semantic:
         limit: int,
         *,
         pad: bool,
-    ) -> list[int]:
+    ) -> dict[int, float]:
         with self._lock:
             self.catch_up(db, mask, most=BACKLOG_CHARACTERS)
         assert self._space is not None
@@ -117,8 +117,7 @@ class Semantic:
         query = ends(query, PASSAGE_CHARACTERS).encode(errors="replace").decode()
         asked, tokens = load_model().embed(query), partial(self._tokens, db)
         ties = partial(sort_by_path, db)
-        found = self._space.rank(query, asked, matches, mask, tokens, limit, pad=pad, ties=ties)
-        return list(found.tolist())
+        return self._space.rank(query, asked, matches, mask, tokens, limit, pad=pad, ties=ties)
 
     def catch_up(
         self,
@@ -241,8 +240,8 @@ class Space:
         *,
         pad: bool,
         ties: Ties,
-    ) -> NDArray[np.intp]:
-        """Return the mask's best docs in order. Without `pad`, only those related to the query."""
+    ) -> dict[int, float]:
+        """Return the mask's best docs in order, with scores. Without `pad`, only related ones."""
         _, docs, blandness = self._candidates(mask)
         cosines = _dot(self._wholes[: docs[-1] + 1], asked.whole)[docs]
         words = np.zeros(len(mask), np.float32)
@@ -272,8 +271,10 @@ class Space:
         wanted[top] = False
         rest = np.flatnonzero(wanted)
         rest = rest[_best(first_pass[rest], docs[rest], limit, ties)]
-        order: NDArray[np.intp] = np.concatenate([first, rest])
-        return docs[order[:limit]]
+        order = np.concatenate([first, rest])[:limit]
+        # Blandness depends on a store's other notes, so scores leave it out.
+        plain = scores[order] + trust * blandness[order]
+        return dict(zip(docs[order].tolist(), plain.tolist(), strict=True))
 
     def _candidates(self, mask: bytes) -> _Candidates:
         candidates = self._last

@@ -35,10 +35,16 @@ def places(private: Path) -> list[Path]:
 
 def remember_layer(private: Path, root: Path) -> None:
     """Record a further store that a run is about to use, such as a personal one."""
-    folder = private / _LAYERS
-    if Path(os.path.abspath(root)) not in places(folder):
-        folder.mkdir(exist_ok=True)
-        remember_places(folder, [root])
+    remember_once(private / _LAYERS, root)
+
+
+def remember_once(private: Path, folder: Path) -> None:
+    """Record a folder that comes up at every start, unless the list has it."""
+    with suppress(FileNotFoundError), open(f"{private}/{_LIST}", "rb") as file:
+        if _render([folder]) in file.read():
+            return
+    private.mkdir(exist_ok=True)
+    remember_places(private, [folder])
 
 
 def layer_stores(private: Path) -> list[Path]:

@@ -54,6 +54,8 @@ class Repository:
         """Exists from when a purge starts to take effect until the text is gone."""
         self.agreed = self.private / "agreed"
         """Holds the remote's `main` as it was last followed. Only a purge may rewrite that."""
+        self.companions: dict[Path, Repository] = {}
+        """The further stores that were opened to be read with this one."""
         self._runs_lock = self.private / "runs.lock"
         self._holding_runs = ExitStack()
         refuse_links_in_git(root)
@@ -279,7 +281,9 @@ def resilient(
                     with detecting_damage():
                         return method(owner, *args, **kwargs)
                 except CacheDamaged:
-                    owner.repo.cache.delete()
+                    # The error does not say whose cache it was.
+                    for repo in (owner.repo, *owner.repo.companions.values()):
+                        repo.cache.delete()
                     break
                 except sqlite3.Error as error:
                     if not was_deleted(error):

@@ -1,0 +1,80 @@
+"""Find the lessons that several of a person's projects have each learned, to offer a move up."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from hardwon.errors import HardwonError
+from hardwon.notes.note import Note
+from hardwon.runs.context import Context
+from hardwon.runs.layers import PERSONAL, Role
+from hardwon.runs.visible_notes import VisibleNotes
+from hardwon.search.keywords import STOP_WORDS, match
+from hardwon.store import queries
+from hardwon.store.locate import data_folder
+from hardwon.store.places import places
+from hardwon.store.view import View
+from hardwon.store.word_index import split
+
+NEWEST = 200
+# Of the words that either of two notes has, the share that both must have. If they are for the
+# same error or command, less is enough.
+_ALIKE, _ALIKE_WITH_TRIGGER = 0.6, 0.3
+_CANDIDATES = 5
+
+
+class Common(NamedTuple):
+    """A lesson of this project's that other projects have learned too."""
+
+    note: Note
+    others: list[tuple[Path, Note]]
+    """Each other project's store, with its own note."""
+    to: str
+    """The store to move it to: the shared one that most of them read, or else the personal one."""
+
+
+def common_lessons(
+    project: Context, layers: Sequence[tuple[Role, Context]], newest: int = NEWEST
+) -> list[Common]:
+    """Compare the project's newest lessons with those of the other projects on this machine."""
+    shared = {role.name: places(c.repo.private / "projects") for role, c in layers if role.shared}
+    roots = [*sorted(data_folder().glob("stores/*/")), *(r for rs in shared.values() for r in rs)]
+    ours = {project.repo.root, *(context.repo.root for _, context in layers)}
+    views = {}
+    for root in dict.fromkeys(root for root in roots if root not in ours):
+        with suppress(HardwonError, OSError):  # That project's own runs will say what is wrong.
+            views[root] = project.beside(root).repo.view()
+    if not views:
+        return []
+    view, guard = project.repo.view(), project.guard()
+    rows = queries.filtered(view, "active", None, "feedback", "newest")[:newest]
+    visible, above = VisibleNotes(view, project, guard), [c.repo.view() for _, c in layers]
+    found = []
+    for note in visible.among(rows).values():
+        alike = ((root, _alike_in(each, note)) for root, each in views.items())
+        others = [(root, n) for root, n in alike if n and visible.without_secrets([n])]
+        if others and not any(_alike_in(each, note) for each in above):
+            reach = {name: sum(r in users for r, _ in others) for name, users in shared.items()}
+            found.append(Common(note, others, max(reach, key=reach.__getitem__, default=PERSONAL.name)))
+    return sorted(found, key=lambda each: -len(each.others))
+
+
+def is_alike(one: Note, other: Note) -> bool:
+    first, second = _words(one), _words(other)
+    least = _ALIKE if _triggers(one).isdisjoint(_triggers(other)) else _ALIKE_WITH_TRIGGER
+    return bool(first) and len(first & second) >= least * len(first | second)
+
+
+def _alike_in(view: View, note: Note) -> Note | None:
+    scores = match(view.db, note.text, view.mask, widen=False).scores
+    best = sorted(scores, key=scores.__getitem__, reverse=True)[:_CANDIDATES]
+    return next((each for each in view.notes(best) if is_alike(note, each)), None)
+
+
+def _words(note: Note) -> set[str]:
+    return set(split(note.text)) - STOP_WORDS
+
+
+def _triggers(note: Note) -> set[str]:
+    return {text.lower() for text in (*note.commands, *note.errors)}

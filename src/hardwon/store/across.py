@@ -1,0 +1,35 @@
+"""Queries that relate one store's notes to another's."""
+
+import json
+from collections.abc import Sequence
+
+from hardwon.notes.note import Note
+from hardwon.store.view import IDLE, LIVE, View, mark_of
+
+_KEYS = "SELECT id, note_id, lower(slug), digest FROM docs WHERE "
+_IN = "IN (SELECT value FROM json_each(?))"
+_BATCH = 500
+
+
+def overridden(view: View, rows: Sequence[int], by: View) -> set[int]:
+    """Return the rows whose note has the id, slug or text of an active note of another store."""
+    hidden = set()
+    for start in range(0, len(rows) if LIVE in by.mask else 0, _BATCH):
+        some = json.dumps(list(rows[start : start + _BATCH]))
+        theirs = view.db.execute(f"{_KEYS}id {_IN}", (some,)).fetchall()
+        _, ids, slugs, digests = zip(*theirs, strict=True)
+        found = by.db.execute(
+            f"{_KEYS}note_id {_IN} UNION ALL {_KEYS}slug COLLATE NOCASE {_IN}"
+            f" UNION ALL {_KEYS}digest IN ({','.join('?' * len(digests))})",
+            (json.dumps(ids), json.dumps(slugs), *digests),
+        )
+        own = {key for row, *keys in found if mark_of(by.mask, row) == LIVE for key in keys}
+        hidden |= {row for row, *keys in theirs if not own.isdisjoint(keys)}
+    return hidden
+
+
+def taught_in(view: View, run: str) -> list[Note]:
+    """List the notes whose file says that this run taught them, whichever store it ran in."""
+    found = view.db.execute("SELECT id FROM docs WHERE instr(origin, ?)", (json.dumps(run),))
+    rows = [row for (row,) in found if mark_of(view.mask, row) in (LIVE, IDLE)]
+    return [note for note in view.notes(rows) if note.runs[:1] == (run,)]
