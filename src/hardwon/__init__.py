@@ -27,6 +27,8 @@ from hardwon.errors import (
 
 if TYPE_CHECKING:
     from hardwon.api import Run, Store
+    from hardwon.curation.common_lessons import Common
+    from hardwon.curation.moves import Moved
     from hardwon.curation.publish import Preview
     from hardwon.curation.reflect import Reflection
     from hardwon.curation.report import Item, Pending, Report, RunReport
@@ -75,6 +77,7 @@ if TYPE_CHECKING:
     from hardwon.runs.saved_workflows import Served
     from hardwon.store.config import Allowed, Config
     from hardwon.store.review_queue import Held
+    from hardwon.store.shared import SharedStore
     from hardwon.store.trailers import Event, Record
     from hardwon.workflows.document import Problem, Workflow
     from hardwon.workflows.ports import Ports, Tool
@@ -86,17 +89,18 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Accepted", "AdmitWorkflow", "Allowed", "Answers", "Attention", "Batch", "Blame", "Blocked",
-    "BrokenRule", "Candidate", "Change", "Check", "ChildNote", "Cited", "Comparison", "Config",
-    "Contended", "Decline", "Event", "Evidence", "Excerpt", "Export", "Fates", "FormatError",
-    "Guard", "HardwonError", "HarnessError", "Held", "ImportPlan", "Invalid", "Item", "Judge",
-    "JudgeFailed", "JudgeFunction", "JudgeUsage", "KeptUse", "LeftOut", "Listed", "MeasuredEffect",
-    "Missing", "Mistake", "MistakeReport", "Note", "NoteChange", "NoteName", "NoteOrigin",
-    "NoteReader", "Page", "PastRun", "Pending", "Period", "Ports", "Preview", "Problem", "Proposal",
-    "PurgePlan", "Purged", "Receipt", "Record", "Recurrence", "Reflection", "ReflectionPlan",
-    "Refusal", "Refused", "RemoteError", "Reply", "Report", "Revision", "Role", "RulesLocked",
-    "Run", "RunCounts", "RunReport", "Seen", "Served", "Session", "SettleUses", "Source", "Stale",
-    "Standing", "Stats", "Store", "StoreError", "Suggestion", "Tidied", "TooLarge", "Tool", "Trend",
-    "Trial", "Triggers", "Undone", "Unsafe", "Use", "Uses", "Workflow", "WorkflowTool",
+    "BrokenRule", "Candidate", "Change", "Check", "ChildNote", "Cited", "Common", "Comparison",
+    "Config", "Contended", "Decline", "Event", "Evidence", "Excerpt", "Export", "Fates",
+    "FormatError", "Guard", "HardwonError", "HarnessError", "Held", "ImportPlan", "Invalid", "Item",
+    "Judge", "JudgeFailed", "JudgeFunction", "JudgeUsage", "KeptUse", "LeftOut", "Listed",
+    "MeasuredEffect", "Missing", "Mistake", "MistakeReport", "Moved", "Note", "NoteChange",
+    "NoteName", "NoteOrigin", "NoteReader", "Page", "PastRun", "Pending", "Period", "Ports",
+    "Preview", "Problem", "Proposal", "PurgePlan", "Purged", "Receipt", "Record", "Recurrence",
+    "Reflection", "ReflectionPlan", "Refusal", "Refused", "RemoteError", "Reply", "Report",
+    "Revision", "Role", "RulesLocked", "Run", "RunCounts", "RunReport", "Seen", "Served", "Session",
+    "SettleUses", "SharedStore", "Source", "Stale", "Standing", "Stats", "Store", "StoreError",
+    "Suggestion", "Tidied", "TooLarge", "Tool", "Trend", "Trial", "Triggers", "Undone", "Unsafe",
+    "Use", "Uses", "Workflow", "WorkflowTool",
 ]  # fmt: skip
 
 _DEFINED_IN = {
@@ -113,6 +117,7 @@ _DEFINED_IN = {
     "Check": "hardwon.workflows.trial_files.Check",
     "ChildNote": "hardwon.evidence.blame.ChildNote",
     "Cited": "hardwon.reflection.ledger.Cited",
+    "Common": "hardwon.curation.common_lessons.Common",
     "Comparison": "hardwon.curation.tidy.ask.Comparison",
     "Config": "hardwon.store.config.Config",
     "Decline": "hardwon.evidence.decline.Decline",
@@ -134,6 +139,7 @@ _DEFINED_IN = {
     "MeasuredEffect": "hardwon.evidence.experiment.MeasuredEffect",
     "Mistake": "hardwon.reflection.mistakes.Mistake",
     "MistakeReport": "hardwon.reflection.history.MistakeReport",
+    "Moved": "hardwon.curation.moves.Moved",
     "Note": "hardwon.notes.note.Note",
     "NoteChange": "hardwon.evidence.blame.NoteChange",
     "NoteName": "hardwon.evidence.history.NoteName",
@@ -165,6 +171,7 @@ _DEFINED_IN = {
     "Served": "hardwon.runs.saved_workflows.Served",
     "Session": "hardwon.integrations.session.Session",
     "SettleUses": "hardwon.workflows.trials.settle.SettleUses",
+    "SharedStore": "hardwon.store.shared.SharedStore",
     "Source": "hardwon.reflection.ledger.Source",
     "Stale": "hardwon.evidence.stale.Stale",
     "Standing": "hardwon.curation.trials.Standing",

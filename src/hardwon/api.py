@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -22,9 +22,16 @@ from hardwon.notes.layout import check_run_id
 from hardwon.notes.triggers import Texts, make_triggers
 from hardwon.reader import Reader
 from hardwon.runs.context import Context
-from hardwon.runs.layers import Role, further_layers, role_of, run_id_in
+from hardwon.runs.layers import (
+    Role,
+    by_relevance,
+    further_layers,
+    going_on_without,
+    role_named,
+    role_of,
+)
 from hardwon.runs.run import Run
-from hardwon.store import locate
+from hardwon.store import across, locate, refreshing, shared
 from hardwon.store.config import read_allowed
 from hardwon.store.repository import Repository, resilient
 
@@ -33,15 +40,18 @@ if TYPE_CHECKING:
     from hardwon.curation import (
         cached_judge,
         capacity,
+        common_lessons,
         curate,
         judging,
         manual,
+        moves,
         publish,
         reflect,
         request_check,
         requests,
         revert,
         review,
+        shared_stores,
         trials,
         undo,
     )
@@ -60,6 +70,9 @@ if TYPE_CHECKING:
 else:
     cached_judge = LazyModule("hardwon.curation.cached_judge")
     capacity = LazyModule("hardwon.curation.capacity")
+    common_lessons = LazyModule("hardwon.curation.common_lessons")
+    moves = LazyModule("hardwon.curation.moves")
+    shared_stores = LazyModule("hardwon.curation.shared_stores")
     curate = LazyModule("hardwon.curation.curate")
     judging = LazyModule("hardwon.curation.judging")
     manual = LazyModule("hardwon.curation.manual")
@@ -100,6 +113,8 @@ class Store(Reader):
     credentials and those in the env files of the current folder's project.
     With `semantic=False`, search uses keywords only and loads no model.
     """
+
+    _role: Role | None = None
 
     def __repr__(self) -> str:
         return f"<Store {self.path}>"
@@ -180,7 +195,7 @@ class Store(Reader):
         """Return the personal store, if there is one and it is not this one."""
         if self.role.private or not _is_made(root := locate.personal_store()):
             return None
-        return self._open_beside(root)
+        return self._open_beside(root, "personal")
 
     def layers(self, personal: Store | bool | None = True) -> list[Store]:
         """Return the stores that a run of this store reads and learns into, this one first.
@@ -202,8 +217,8 @@ class Store(Reader):
 
     @property
     def role(self) -> Role:
-        """Whether this is a project's store or a personal one, and what follows from that."""
-        return role_of(self.repo)
+        """Whether this is a project's store, a personal or a shared one, and what follows."""
+        return self._role or role_of(self.repo)
 
     @property
     def path(self) -> Path:
@@ -331,12 +346,105 @@ class Store(Reader):
 
         With `spread`, the notes of runs that were given its notes go to review.
         """
-        undone = self._change(partial(undo.undo_run, run=check_run_id(run), spread=spread))
-        for layer in self.layers()[1:]:
-            change = partial(undo.undo_run, run=run_id_in(layer.repo, self.repo, run), spread=False)
-            with suppress(Missing):  # Most runs note nothing there.
-                undone.retired += layer._change(change).retired
-        return undone
+        self._catch_up_shared()
+        return moves.undo_everywhere(self._sides(), check_run_id(run), spread=spread)
+
+    # Shared stores
+
+    @resilient
+    def add_shared(self, name: str, url: StrPath, *, pointer: bool = False) -> hardwon.SharedStore:
+        """Have this store's runs read the store at `url` too. The call is the person's consent.
+
+        With `pointer`, the project's pointer file names it, for colleagues to confirm.
+        """
+        return shared_stores.add(self.context, name, os.fspath(url), listed=pointer)
+
+    @resilient
+    def remove_shared(self, name: str) -> hardwon.SharedStore:
+        """Stop reading a shared store, and take it out of the project's pointer file."""
+        return shared_stores.remove(self.context, name)
+
+    @resilient
+    def shared_stores(self) -> list[hardwon.SharedStore]:
+        """Return the shared stores. One that this person has yet to confirm has no `path`."""
+        return shared.every(self.repo.private, self.context.pointing_project)
+
+    def unconfirmed_shared(self) -> dict[str, str]:
+        """Return, by name, the URLs that the project's pointer names and that no run reads yet."""
+        return {each.name: each.url for each in self.shared_stores() if not each.is_cloned}
+
+    @resilient
+    def join_shared(self) -> list[hardwon.SharedStore]:
+        """Confirm all of `unconfirmed_shared`. Call it only once the person has seen the URLs."""
+        return shared_stores.join(self.context)
+
+    @resilient
+    def refresh_shared(
+        self, *, wait: bool = True, seconds: float | None = None
+    ) -> dict[str, HardwonError]:
+        """Fetch the shared stores, finish moves, and return by name why any is out of step.
+
+        Runs have this done in the background, as does `wait=False`. Each remote gets `seconds`.
+        """
+        stores = {name: each.context for name, each in self._further_layers(None).items()}
+        if not wait:
+            clones, context = [each.repo.root for each in stores.values()], self.context
+            refreshing.keep_fresh(self.path, clones, context.pointing_project, context.environ, 0)
+            return {}
+        faults = shared_stores.refresh(stores, seconds)
+        moves.settle_moves(self._sides())
+        return faults
+
+    def layer(self, name: str) -> Store:
+        """Return one of `layers` by its name: `project`, `personal` or a shared store's."""
+        if found := [each for each in self.layers() if each.role.name == name.lower()]:
+            return found[0]
+        raise Missing("No store that runs read has that name. 'hardwon stores list' has the names.")
+
+    @resilient
+    def holder(self, name: str) -> tuple[Store, str]:
+        """Return the layer that has a note, and the note's name there. `STORE/NOTE` names both.
+
+        The project's own note comes before any other of that name, unless it has moved.
+        """
+        layers = self.layers()
+        at, name = moves.find_holder([each._side() for each in layers], name)
+        return layers[at], name
+
+    @resilient
+    def overridden(self, note: hardwon.Note) -> bool:
+        """Return whether runs get one of this store's notes in place of a shared store's note."""
+        return across.overrides(self.repo.view(), note)
+
+    @resilient
+    def search_all(self, text: str, limit: int = 10) -> list[tuple[Store, hardwon.Note]]:
+        """Do as `search` in this store and the shared ones. Each note comes with its store."""
+        own = self.repo.view()
+        found = (
+            [
+                (score, (each, note))
+                for score, note in each._scored(text, limit, own if at else None)
+            ]
+            for at, each in enumerate(self.layers(None))
+        )
+        return list(islice(by_relevance(found), limit))
+
+    @resilient
+    def move(self, name: str, to: str) -> hardwon.Moved:
+        """Move a note to `project`, `personal` or a shared store, through that store's remote."""
+        self._catch_up_shared()
+        (source, name), is_personal = self.holder(name), to.lower() == "personal"
+        source.note(name)
+        target = (
+            self._open_beside(Store.personal().path, "personal") if is_personal else self.layer(to)
+        )
+        return moves.move(source._side(), name, target._side())
+
+    @resilient
+    def common_lessons(self, newest: int = 200) -> list[hardwon.Common]:
+        """Return those of the `newest` lessons that this person's other projects learned too."""
+        layers = [(each.role, each.context) for each in self.layers()[1:]]
+        return common_lessons.common_lessons(self.context, layers, newest)
 
     # Past conversations
 
@@ -646,12 +754,15 @@ class Store(Reader):
 
         `folders` are run folders and working directories that the host keeps outside the store.
         """
-        return plan.plan_purge(self._publisher(), note, value, [Path(folder) for folder in folders])
+        home, note = self.holder(note) if note else (self, note)
+        roles = {each.path: each.role for each in self.layers()}
+        return plan.plan_purge(home._publisher(), note, value, [*map(Path, folders)], roles)
 
     @resilient
     def purge(self, plan: hardwon.PurgePlan) -> hardwon.Purged:
         """Rewrite all history without what the plan names. It cannot be undone."""
-        return apply.purge(self._publisher(), plan)
+        home = next((each for each in self.layers() if each.path == plan.target.root), self)
+        return apply.purge(home._publisher(), plan)
 
     # Import, export and the remote
 
@@ -734,19 +845,28 @@ class Store(Reader):
         """Open the layers after this one, by name. One that cannot be opened is left out."""
         stores = {}
         for name, root in further_layers(self.context, personal.path if personal else None).items():
-            try:
-                stores[name] = (
-                    personal if personal and root == personal.path else self._open_beside(root)
-                )
-            except HardwonError as error:
-                warn(f"Going on without your {name} notes. {error}")
+            with going_on_without(name):
+                is_given = personal and root == personal.path
+                stores[name] = personal if personal and is_given else self._open_beside(root, name)
         return stores
 
-    def _open_beside(self, root: Path) -> Store:
+    def _open_beside(self, root: Path, name: str) -> Store:
         """Open another store with this one's settings."""
-        store = Store.open(root)
-        store.context = self.context.with_repo(store.repo)
+        context = self.context.beside(root)
+        store = Store(context.repo)
+        store.context, store._role = context, role_named(name)
         return store
+
+    def _sides(self) -> list[moves.Side]:
+        return [each._side() for each in self.layers()]
+
+    def _side(self) -> moves.Side:
+        return moves.Side(self.role, self.context, self._change)
+
+    def _catch_up_shared(self) -> None:
+        """Before a change that spans stores, fetch what colleagues have put in the shared ones."""
+        for name, error in self.refresh_shared(seconds=10).items():
+            warn(f"The {name} store is not in step with its remote. {error}")
 
     def _publisher(
         self,

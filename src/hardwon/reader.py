@@ -16,7 +16,7 @@ from hardwon.runs.context import Context
 from hardwon.runs.visible_notes import VisibleNotes
 from hardwon.store import queries
 from hardwon.store.repository import Repository, resilient
-from hardwon.store.view import LIVE
+from hardwon.store.view import LIVE, View
 
 # Most hooks and quick commands need none of these, so each loads on first use.
 if TYPE_CHECKING:
@@ -75,11 +75,18 @@ class Reader:
     @resilient
     def search(self, text: str, limit: int = 10) -> list[hardwon.Note]:
         """Return the active notes that are relevant to a text, best first."""
+        return [note for _, note in self._scored(text, limit)]
+
+    def _scored(
+        self, text: str, limit: int, under: View | None = None
+    ) -> list[tuple[float, hardwon.Note]]:
         if limit < 1:
             raise Invalid("The limit of a search is 1 or more.")
         self.prepare_search()
-        view = self.context.on_branch(self.repo.view(), self.context.project)
-        return VisibleNotes(view, self.context, self.context.guard()).search(text, limit)
+        view = self.repo.view()
+        view = view if under else self.context.on_branch(view, self.context.project)
+        visible = VisibleNotes(view, self.context, self.context.guard(), under=under)
+        return [(visible.score(note), note) for note in visible.search(text, limit)]
 
     @resilient
     def read(self, path: str, *, at: str | None = None) -> str:

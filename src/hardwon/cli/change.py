@@ -14,6 +14,7 @@ from hardwon.cli.common import (
     kind_option,
     names_personal,
     note_argument,
+    open_holder,
     open_store,
     print_first,
     print_json,
@@ -77,7 +78,7 @@ def add(ctx: click.Context, /, text: str, kind: str, as_json: bool, **fields: An
         ctx.invoke(learn, id=run, kind=kind, text=text, as_json=as_json, **lists)
         return
     store = open_store(create=True, personal=personal)
-    _report(store.add(read_text(text), kind=kind, **fields), "Added", as_json)
+    _report(store, store.add(read_text(text), kind=kind, **fields), "Added", as_json)
     if personal and not names_personal():
         say("It is in your personal store, which other commands reach with --personal.", err=True)
 
@@ -95,11 +96,11 @@ def edit(note: str, text: str | None, as_json: bool, **lists: Any) -> None:
     empties it. With none of these, the note's file opens in your editor.
     """
     refuse_inside_run()
-    store = open_store()
+    store, note = open_holder(note)
     lists = {key: items for key, items in lists.items() if items}
     if text is not None or lists:
         text = None if text is None else read_text(text)
-        return _report(store.edit(note, text, **lists), "Edited", as_json)
+        return _report(store, store.edit(note, text, **lists), "Edited", as_json)
     # It loads pygit2, which `--help` must not.
     from hardwon.curation.manual import has_conflict, merge_edits
 
@@ -110,7 +111,7 @@ def edit(note: str, text: str | None, as_json: bool, **lists: Any) -> None:
         try:
             if has_conflict(source):
                 raise Blocked("Keep the words that you want, and delete the three marker lines.")
-            return _report(store.edit(note, source=source, expect=seen), "Edited", as_json)
+            return _report(store, store.edit(note, source=source, expect=seen), "Edited", as_json)
         except HardwonError as error:
             # What was typed exists only here, so it is kept or gets another chance.
             if not sys.stdin.isatty():
@@ -121,7 +122,7 @@ def edit(note: str, text: str | None, as_json: bool, **lists: Any) -> None:
                 _show_change(store, seen, now)
                 source, seen = merge_edits(seen, source, now), now
             click.confirm("Go back to the editor?", default=True, abort=True, err=True)
-    _report(store.note(note), "No change to", as_json)
+    _report(store, store.note(note), "No change to", as_json)
 
 
 def _save_draft(text: str) -> str:
@@ -147,7 +148,8 @@ def _show_change(store: Store, old: str, new: str) -> None:
 def pin(note: str, as_json: bool) -> None:
     """Keep a note in every run's section."""
     refuse_inside_run()
-    _report(open_store().pin(note), "Pinned", as_json)
+    store, note = open_holder(note)
+    _report(store, store.pin(note), "Pinned", as_json)
 
 
 @click.command()
@@ -157,7 +159,8 @@ def pin(note: str, as_json: bool) -> None:
 def unpin(note: str, as_json: bool) -> None:
     """Take back a note's pin."""
     refuse_inside_run()
-    _report(open_store().pin(note, False), "Unpinned", as_json)
+    store, note = open_holder(note)
+    _report(store, store.pin(note, False), "Unpinned", as_json)
 
 
 @click.command()
@@ -174,7 +177,7 @@ def stop(note: str | None, off: bool, yes: bool, as_json: bool) -> None:
     that wait for you are listed.
     """
     refuse_inside_run()
-    store = open_store()
+    store, note = open_holder(note) if note else (open_store(), None)
     waiting = store.unconfirmed_stops()
     if note is None and off:
         raise click.UsageError("Name the note whose stop is to be lifted.")
@@ -190,7 +193,10 @@ def stop(note: str | None, off: bool, yes: bool, as_json: bool) -> None:
             say(f"  {line}", err=True)
         confirm("Let this note turn back your agents' commands?", yes)
     _report(
-        store.stop(note, not off, seen=seen), "Lifted the stop of" if off else "Stops:", as_json
+        store,
+        store.stop(note, not off, seen=seen),
+        "Lifted the stop of" if off else "Stops:",
+        as_json,
     )
 
 
@@ -202,7 +208,8 @@ def stop(note: str | None, off: bool, yes: bool, as_json: bool) -> None:
 def retire(note: str, reason: str, as_json: bool) -> None:
     """Take a note out of use, and keep it from coming back."""
     refuse_inside_run()
-    _report(open_store().retire(note, reason), "Retired", as_json)
+    store, note = open_holder(note)
+    _report(store, store.retire(note, reason), "Retired", as_json)
 
 
 @click.command()
@@ -215,7 +222,8 @@ def restore(note: str, as_json: bool) -> None:
     A note that had taken its place becomes superseded in turn.
     """
     refuse_inside_run()
-    _report(open_store().restore(note), "Restored", as_json)
+    store, note = open_holder(note)
+    _report(store, store.restore(note), "Restored", as_json)
 
 
 @click.command()
@@ -240,11 +248,12 @@ def undo(run: str, spread: bool, as_json: bool) -> None:
         say(f"  {verb:<10} {slug}")
 
 
-def _report(note: Note, verb: str, as_json: bool) -> None:
+def _report(store: Store, note: Note, verb: str, as_json: bool) -> None:
     if as_json:
         print_json(note)
     else:
-        say(f"{verb} {note.slug}.")
+        where = f" in the {store.role.name} store" if store.role.shared else ""
+        say(f"{verb} {note.slug}{where}.")
 
 
 @click.command()
@@ -353,6 +362,8 @@ def _read_value() -> str:
 def _show_purge(plan: "PurgePlan", *, err: bool) -> None:
     if not plan.found:
         say("No branch, run or copy here has it. Caches and unused objects are cleared.", err=err)
+    if plan.stores not in ([], ["project"]):
+        say(f"Stores that have it: {', '.join(plan.stores)}.", err=err)
     parts = (
         ("Notes that go, with all their versions", plan.removed),
         ("Files that stay without the text, and may get a new name", plan.redacted),

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from hardwon.errors import Blocked, HardwonError, Invalid, TooLarge
+from hardwon.errors import Blocked, HardwonError, Invalid, Missing, TooLarge
 from hardwon.guard.display import WAY_OUT, can_be_allowed, fitted, one_line, printable
 from hardwon.host.json_values import plain
 from hardwon.notes.layout import CAPS
@@ -47,7 +47,8 @@ def store_option(command: Decorated) -> Decorated:
     store = click.option(
         "--store",
         type=click.Path(file_okay=False, readable=False),
-        help="The store's folder. Default: HARDWON_STORE, or this project's store.",
+        help="A store's folder, or a shared store's name. Default: HARDWON_STORE, or this "
+        "project's store.",
         **shared,
     )
     return store(personal(command))
@@ -124,7 +125,17 @@ def open_store(
     options["secrets"] = named_secrets(secret_names)
     if personal or names_personal():
         return Store.personal(**options)
-    return Store.locate(named_store(), create=create, **options)
+    named = named_store()
+    if named and os.sep not in named and not os.path.exists(os.path.join(named, ".git")):
+        with suppress(Missing):
+            if (layer := Store.locate(**options).layer(named)).role.shared:
+                return layer
+    return Store.locate(named, create=create, **options)
+
+
+def open_holder(note: str) -> tuple["Store", str]:
+    """Open whichever of the project's stores has a note, and return it with the note's name."""
+    return open_store().holder(note)
 
 
 def ready_search(store: "Store") -> None:

@@ -62,6 +62,8 @@ GROUPS = {
     },
     "Share notes": {
         "sync": "setup",
+        "stores": "stores",
+        "move": "stores",
         "import": "exchange",
         "export": "exchange",
         "audit": "exchange",

@@ -12,6 +12,7 @@ from hardwon.cli.common import (
     current_run,
     json_option,
     note_argument,
+    open_holder,
     open_store,
     print_json,
     print_rows,
@@ -65,7 +66,10 @@ _VERDICTS = {"hurts": "it hurts", "helps": "it helps", "unknown": "no effect is 
 @json_option
 @store_option
 def list_(everything: bool, status: str | None, at: str | None, as_json: bool) -> None:
-    """List the notes, or those that a run saw."""
+    """List the notes, or those that a run saw.
+
+    A shared store's notes are named STORE/NOTE.
+    """
     store = open_store()
     seen = None
     with suppress(Missing, Invalid):
@@ -77,7 +81,10 @@ def list_(everything: bool, status: str | None, at: str | None, as_json: bool) -
         return _print_seen(seen, notes, as_json)
     if not (everything or status or as_json):
         notes += [note for note in store.notes("pending", at=at) if note.waits]
-    _print_notes(notes, as_json, "No notes. Add one with 'hardwon add', or import a folder.")
+    found = [(store, note) for note in notes]
+    for layer in () if at else store.layers(None)[1:]:
+        found += [(layer, note) for note in layer.notes(None if everything else status or "active")]
+    _print_notes(store, found, as_json, "No notes. Add one with 'hardwon add', or import a folder.")
 
 
 def _print_seen(seen: "Seen", notes: Sequence[Note], as_json: bool) -> None:
@@ -105,24 +112,27 @@ def search(text: str, limit: int, as_json: bool) -> None:
     """Find the active notes that are relevant to a text."""
     store, query = open_store(), read_text(text)
     store.prepare_search(lambda step: say(step, err=True))
-    notes = store.search(query, limit)
+    found = store.search_all(query, limit)
     if notice := store.context.searcher.notice:
         say(notice, err=True)
-    _print_notes(notes, as_json, "No note matches that.")
+    _print_notes(store, found, as_json, "No note matches that.")
 
 
-def _print_notes(notes: Sequence[Note], as_json: bool, nothing: str) -> None:
+def _print_notes(
+    project: "Store", found: Sequence[tuple["Store", Note]], as_json: bool, nothing: str
+) -> None:
     if as_json:
-        print_json(list(notes))
-    elif not notes:
-        say(nothing, err=True)
-    elif all(note.status == "active" for note in notes):
-        print_rows((note.slug, note.description) for note in notes)
-    else:
-        print_rows(
-            (note.slug, f"waits for {note.branch}" if note.waits else note.status, note.description)
-            for note in notes
-        )
+        return print_json([plain(note) | {"store": store.role.name} for store, note in found])
+    if not found:
+        return say(nothing, err=True)
+    rows = []
+    for store, note in found:
+        name = note.slug if store is project else f"{store.role.name}/{note.slug}"
+        status = f"waits for {note.branch}" if note.waits else note.status
+        is_hidden = status == "active" and store is not project and project.overridden(note)
+        rows.append((name, "overridden" if is_hidden else status, note.description))
+    is_plain = all(status == "active" for _, status, _ in rows)
+    return print_rows(row[::2] if is_plain else row for row in rows)
 
 
 @click.command()
@@ -133,18 +143,20 @@ def _print_notes(notes: Sequence[Note], as_json: bool, nothing: str) -> None:
 def show(note: str, at: str | None, as_json: bool) -> None:
     """Show one note, and how the runs that had it did.
 
-    NOTE is its slug or id.
+    NOTE is its slug or id, or STORE/NOTE for one in a shared or your personal store.
     """
-    store = open_store()
+    store, note = (open_store(), note) if at else open_holder(note)
     found = store.note(note, at=at)
     counts = None if at else store.evidence(found.path)
     caveat = "" if at else store.caveat(found.path)
     teacher = "" if at else store.taught_by(found.path)
     if as_json:
         now = {"caveat": caveat, "taught_by": teacher}
-        return print_json(plain(found) | (plain(counts) | now if counts else {}))
+        where = {"store": store.role.name}
+        return print_json(plain(found) | where | (plain(counts) | now if counts else {}))
     say(found.name, bold=True)
     facts = {
+        "store": store.role.name,
         "file": found.path,
         "id": found.id,
         "type": ", ".join(filter(None, (found.type, found.kind))),
@@ -165,7 +177,8 @@ def show(note: str, at: str | None, as_json: bool) -> None:
 def _marks(store: "Store", note: Note) -> str:
     marks = [mark for mark in MARKS if getattr(note, mark)]
     waits = note.stop and any(each.path == note.path for each in store.unconfirmed_stops())
-    return ", ".join(marks) + (f" (confirm it with 'hardwon stop {note.slug}')" if waits else "")
+    command = f"hardwon stop {note.slug}{store.role.flag}"
+    return ", ".join(marks) + (f" (confirm it with '{command}')" if waits else "")
 
 
 @click.command()
@@ -179,7 +192,7 @@ def _marks(store: "Store", note: Note) -> str:
 @store_option
 def log(note: str | None, run: str | None, limit: int, at: str | None, as_json: bool) -> None:
     """Show the store's history, or one note's or run's."""
-    store = open_store()
+    store, note = open_holder(note) if note and not (at or run) else (open_store(), note)
     changes = store.log(limit, note=note, run=run, at=at)
     if as_json:
         return print_json(changes)
@@ -228,17 +241,20 @@ def blame(note: str, limit: int | None, everything: bool, as_json: bool) -> None
     """Show where a note came from, and where it spread."""
     if limit is None and not as_json:
         limit = _BLAME_RUNS
-    found = open_store().blame(note, None if everything else limit)
+    store, note = open_holder(note)
+    found = store.blame(note, None if everything else limit)
     if current_run():
         # A run's evidence is never judged, so no agent may read it.
         found = found._replace(origin=found.origin._replace(evidence=[]))
         # Nor may it read words that a person has taken out.
         found = found._replace(history=[s._replace(before=None, after=None) for s in found.history])
     if as_json:
-        return print_json(found)
+        return print_json(plain(found) | {"store": store.role.name})
     say(f"{found.note.slug} ({found.note.status})", bold=True)
     say(found.note.description + "\n")
-    print_facts([*_origin_facts(found.origin), *evidence_facts(found.counts)])
+    print_facts(
+        [("store", store.role.name), *_origin_facts(found.origin), *evidence_facts(found.counts)]
+    )
     _print_table("History", [_step_row(step) for step in found.history], len(found.history))
     _print_edits(found.history)
     readers = [(r.run, when(r.time), r.outcome or "") for r in found.given_to.items]

@@ -25,18 +25,12 @@ from hardwon.cli.common import (
     store_option,
     yes_option,
 )
-from hardwon.errors import FormatError, Refused
+from hardwon.errors import FormatError, Missing, Refused
 from hardwon.guard.display import one_line
 from hardwon.harnesses.registry import NAMES
 from hardwon.progress import doing
-from hardwon.store.locate import (
-    POINTER,
-    data_folder,
-    default_store,
-    read_pointer,
-    require_no_login,
-    write_pointer,
-)
+from hardwon.store.locate import POINTER, data_folder, default_store
+from hardwon.store.pointer import read_pointer, read_shared, require_no_login, write_pointer
 
 if TYPE_CHECKING:
     from hardwon.curation.publish import Preview
@@ -125,13 +119,15 @@ def init(
     if pointer and not remote:
         raise click.UsageError("--pointer goes with --remote.")
     named = folder or named_store()
-    if not (remote or named) and (remote := read_pointer()):
-        say(f"This project's {POINTER} shares its agents' notes through:\n  {remote}", err=True)
-        confirm("Your agents will read those notes, and push theirs there. Join?", yes)
+    joins = not (remote or named)
+    if joins:
+        remote = _confirm_pointer(yes)
     elif pointer and remote:
         require_no_login(remote)
     with doing("Making the store"):
         store = Store.init(named or default_store(), remote=remote, proposals=proposals)
+        if joins:
+            store.working_in(None).join_shared()
     if remote and (yes or sys.stdin.isatty() or not store.preview().needs_consent):
         _sync(store, None, yes)
     elif remote:
@@ -165,6 +161,14 @@ def sync(only_preview: bool, judge: str | None, yes: bool, as_json: bool) -> Non
     store = open_store()
     if only_preview:
         return print_json(store.preview()) if as_json else _show_preview(store.preview(), err=False)
+    with doing("Refreshing the shared stores"):
+        faults = store.refresh_shared()
+    for name, error in faults.items():
+        say(f"The {name} store is not in step with its remote. {error}", err=True)
+    if store.repo.remote is None and (shared := store.layers(None)[1:]):
+        if as_json:
+            return print_json({"sha": store.repo.head(), "held": store.held_count()})
+        return say(f"Shared stores in step: {len(shared) - len(faults)} of {len(shared)}.")
     sha = _sync(store, judge, yes)
     if as_json:
         return print_json({"sha": sha, "held": store.held_count()})
@@ -176,6 +180,26 @@ def sync(only_preview: bool, judge: str | None, yes: bool, as_json: bool) -> Non
             f"Stop notes that wait for you to confirm them: {len(stops)}. See 'hardwon stop'.",
             err=True,
         )
+
+
+def _confirm_pointer(yes: bool) -> str | None:
+    """Ask once about all the URLs in the pointer that are new to this person. Return its remote."""
+    remote = read_pointer()
+    from hardwon.store.create import has_remote  # It loads pygit2, which `--help` must not.
+
+    try:
+        shared = open_store().unconfirmed_shared()
+    except Missing:
+        shared = read_shared()
+    new = None if remote and has_remote(default_store(), "origin", remote) else remote
+    if new:
+        say(f"This project's {POINTER} shares its agents' notes through:\n  {new}", err=True)
+    if shared:
+        say(f"This project's {POINTER} names these shared stores:", err=True)
+        say("\n".join(f"  {name}  {one_line(url)}" for name, url in shared.items()), err=True)
+    if new or shared:
+        confirm("Your agents will read those notes, and push theirs there. Join?", yes)
+    return remote
 
 
 def _warn_if_pointer_differs(remote: str) -> None:

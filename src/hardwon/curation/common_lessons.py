@@ -1,5 +1,6 @@
 """Find the lessons that several of a person's projects have each learned, to offer a move up."""
 
+import shlex
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -33,6 +34,14 @@ class Common(NamedTuple):
     to: str
     """The store to move it to: the shared one that most of them read, or else the personal one."""
 
+    @property
+    def offer(self) -> str:
+        """The offer, in words for a person."""
+        return (
+            f"{len(self.others) + 1} of your projects have learned {self.note.slug}. To keep it in "
+            f"one place, run 'hardwon move {shlex.quote(self.note.slug)} --to {self.to}'."
+        )
+
 
 def common_lessons(
     project: Context, layers: Sequence[tuple[Role, Context]], newest: int = NEWEST
@@ -56,7 +65,9 @@ def common_lessons(
         others = [(root, n) for root, n in alike if n and visible.without_secrets([n])]
         if others and not any(_alike_in(each, note) for each in above):
             reach = {name: sum(r in users for r, _ in others) for name, users in shared.items()}
-            found.append(Common(note, others, max(reach, key=reach.__getitem__, default=PERSONAL.name)))
+            found.append(
+                Common(note, others, max(reach, key=reach.__getitem__, default=PERSONAL.name))
+            )
     return sorted(found, key=lambda each: -len(each.others))
 
 

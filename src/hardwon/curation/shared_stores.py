@@ -14,7 +14,7 @@ from hardwon.store.locate import find_project, shared_store
 from hardwon.store.places import remember_once
 from hardwon.store.refreshing import mark
 from hardwon.store.remote import ORIGIN_MAIN, SECONDS, checked_url, require_store_at
-from hardwon.store.repository import Repository, resilient
+from hardwon.store.repository import resilient
 from hardwon.store.shared import SharedStore
 
 # Git hands any other scheme to a program named after it.
@@ -43,7 +43,7 @@ def add(context: Context, name: str, url: str, *, listed: bool) -> SharedStore:
 
 def join(context: Context) -> list[SharedStore]:
     """Add the stores that the pointer names and that wait for this person's yes."""
-    waiting = [each for each in _every(context) if not (each.path and each.path.is_dir())]
+    waiting = [each for each in _every(context) if not each.is_cloned]
     for each in waiting:
         _require_safe(context, each)
     return [_clone(context, each, must_answer=False) for each in waiting]
@@ -97,7 +97,7 @@ def _refresh(context: Context, seconds: float) -> HardwonError | None:
 
 
 def _every(context: Context) -> list[SharedStore]:
-    return shared.every(context.repo.private, context.project if context.in_project else "")
+    return shared.every(context.repo.private, context.pointing_project)
 
 
 def _require_safe(context: Context, store: SharedStore) -> None:
@@ -117,7 +117,7 @@ def _clone(context: Context, store: SharedStore, *, must_answer: bool) -> Shared
     if must_answer and not root.exists() and not require_store_at(root, store.url):
         raise Unreachable("That URL did not answer. Check it with 'git ls-remote', and try again.")
     is_new = not root.exists()
-    repo: Repository = create_store(root, store.url)
+    repo = create_store(root, store.url)
     if is_new:
         repo.warm()
         for moment in ("refresh-began", "refresh-ended"):
@@ -126,5 +126,7 @@ def _clone(context: Context, store: SharedStore, *, must_answer: bool) -> Shared
         refresh({store.name: context.beside(root)}, None)
     remember_once(repo.private / "projects", context.repo.root)
     added = store._replace(path=root)
-    shared.update(context.repo.private, lambda old: [*(e for e in old if e.url != added.url), added])
+    shared.update(
+        context.repo.private, lambda old: [*(e for e in old if e.url != added.url), added]
+    )
     return added

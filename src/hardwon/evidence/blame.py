@@ -9,6 +9,7 @@ from hardwon.evidence.counts import Evidence, evidence
 from hardwon.evidence.history import NoteName, Page, names
 from hardwon.evidence.recurrence import read_tally
 from hardwon.git.identity import HARDWON
+from hardwon.git.objects import Commit
 from hardwon.guard.guard import Guard, masked
 from hardwon.notes.layout import is_note_path
 from hardwon.notes.note import Note, full_text, parse_note
@@ -130,14 +131,20 @@ def _step(repo: Repository, guard: Guard, event: PastEvent) -> NoteChange:
 
 def taught_by(repo: Repository, guard: Guard, id: str) -> str:
     """Return whose conversation or command a note came from, or "" if no commit names them."""
+    commit = teaching_commit(repo, id)
+    return shown_author(commit, guard) if commit else ""
+
+
+def teaching_commit(repo: Repository, id: str) -> Commit | None:
+    """Return the commit whose author taught a note."""
     view = repo.view()
     for event in view.ledger.events_about(id, "accepted", "added")[:1]:
         records = parse_message(repo.objects.commit(event.sha).message)
         # A held note comes to `main` in its reviewer's commit, later than its run did.
         is_review = ("reviewed", event.run) in [(record.act, record.run) for record in records]
         sha = view.curated_in(str(event.run)) if is_review else event.sha
-        return shown_author(repo.objects.commit(sha), guard) if sha else ""
-    return ""
+        return repo.objects.commit(sha) if sha else None
+    return None
 
 
 def _with_edited_text(repo: Repository, guard: Guard, note: Note, step: NoteChange) -> NoteChange:

@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 import hardwon
 from hardwon.api import Run, Store
-from hardwon.errors import HardwonError, TooLarge
+from hardwon.errors import HardwonError, TooLarge, warn
 
 if TYPE_CHECKING:
     from hardwon.runs.rule_files import Agent
 
 # Takes the name of the step that failed, and its error.
 FaultHandler = Callable[[str, Exception], object]
+_SHARED_SECONDS = 3
 
 
 def reraise(step: str, error: Exception) -> None:
@@ -142,9 +143,22 @@ class Lifecycle:
         reports: list[hardwon.Report | None] = [None] * len(self.stores)
         for index, store in enumerate(self.stores):
             with self.step("curate"):
-                if not store.is_worker:
+                if not self.stores[0].is_worker and not (store.role.shared and _can_wait(store)):
                     reports[index] = curate_store(store)
         return reports
+
+
+def _can_wait(store: Store) -> bool:
+    """Return whether a shared store has nothing to curate, or a remote that would hold us up."""
+    if not store.pending():
+        return True
+    try:
+        if remote := store.repo.remote:
+            remote.fetch_main(_SHARED_SECONDS)
+    except HardwonError as error:
+        warn(f"What this run noted for the {store.role.name} store waits for later. {error}")
+        return True
+    return False
 
 
 @contextmanager

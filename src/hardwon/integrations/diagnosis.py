@@ -63,6 +63,7 @@ def examine(
         "remote": partial(_if_it_opens, open_store, _remote),
         "search": partial(_if_it_opens, open_store, partial(_search, progress)),
         "personal": partial(_personal, data),
+        "shared": partial(_if_it_opens, open_store, _shared),
         **{name: partial(_harness, data, cwd, name) for name in NAMES},
         "hooks": partial(_hooks, data, cwd),
         "judge": partial(_judges, data, cwd),
@@ -125,6 +126,19 @@ def _repository(root: Path) -> _Findings:
 def _personal(data: Path) -> _Findings:
     if (data / "personal").exists():
         yield from _store(partial(Store.open, data / "personal"))
+
+
+def _shared(store: Store) -> _Findings:
+    """Check each shared store. None of them can stop learning, so nothing here fails."""
+    faults = store.refresh_shared(seconds=10)
+    for each in store.shared_stores():
+        if not each.is_cloned:
+            yield "warn", f"No run reads {each.name} yet. Run 'hardwon init' to confirm its URL."
+            continue
+        for status, message in _store(partial(store.layer, each.name)):
+            yield "ok" if status == "ok" else "warn", f"{each.name}: {message}"
+        if each.name in faults:
+            yield "warn", f"{each.name}: {faults[each.name]}"
 
 
 def _if_it_opens(open_store: Callable[[], Store], check: Callable[[Store], _Findings]) -> _Findings:

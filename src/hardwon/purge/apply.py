@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 from hardwon.curation.publish import Publisher, fetch_proposals, finish_sharing
-from hardwon.errors import Contended, Invalid, StoreError, Unreachable
+from hardwon.errors import Contended, HardwonError, Invalid, StoreError, Unreachable
 from hardwon.git.refs import MAIN
 from hardwon.purge.plan import PurgePlan, Survey, Target, publisher_at, require_committed
 from hardwon.store.erasure.records import PurgeRecord
@@ -42,20 +42,29 @@ class Purged:
 def purge(publisher: Publisher, plan: PurgePlan) -> Purged:
     if plan.target.root != publisher.repo.root:
         raise Invalid("That plan was made for another store. Plan the purge on this one.")
-    others = [_purge(publisher_at(publisher, p.target.root), p) for p in plan.target.layers]
+    others = [_purge_further(publisher, each) for each in plan.target.layers]
     return reduce(_combined, others, _purge(publisher, plan))
 
 
+def _purge_further(publisher: Publisher, plan: PurgePlan) -> Purged:
+    """Purge another of the project's stores. If that refuses, the rest must still be purged."""
+    try:
+        done = _purge(publisher_at(publisher, plan.target.root), plan)
+        steps = done.next_steps[:-1]  # The last step is the same for any store.
+    except HardwonError as error:
+        done = Purged("", 0, "pending", str(error), [], [])
+        steps = [f"It still has the text. {error} Then purge it there, with --store or --personal."]
+    return replace(done, next_steps=[f"For the {plan.target.store} store: {s}" for s in steps])
+
+
 def _combined(done: Purged, also: Purged) -> Purged:
-    # The last step is the same for any store.
-    steps = [f"For the personal store: {step}" for step in also.next_steps[:-1]]
     worst = also if also.remote == "pending" and done.remote != "pending" else done
     return replace(
         done,
         remote=worst.remote,
         unpushed=worst.unpushed,
         uncleaned=list(dict.fromkeys([*done.uncleaned, *also.uncleaned])),
-        next_steps=[*steps, *done.next_steps],
+        next_steps=[*also.next_steps, *done.next_steps],
     )
 
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from hardwon.guard.secrets import MIN_SECRET, is_matchable, spellings
 from hardwon.notes.layout import WORKFLOWS_DIR
 from hardwon.notes.note import Note
 from hardwon.runs.context import Context
+from hardwon.runs.layers import PERSONAL, Role, role_named
 from hardwon.store.erasure.cleanup import edits, find_folders
 from hardwon.store.erasure.rewrite import Step, erase_words, read_steps, versions
 from hardwon.store.erasure.survey import is_syntax, read_notes, survey, survey_quotes
@@ -39,20 +40,26 @@ class Survey(NamedTuple):
 class Target:
     """What is to be purged. It lives only in memory, and no way of printing it shows the text."""
 
-    __slots__ = ("_id", "_last", "_salt", "_value", "folders", "layers", "root")
+    __slots__ = ("_last", "_salt", "_value", "folders", "id", "layers", "root", "store")
 
     def __init__(self, root: Path, value: str | None, folders: Sequence[Path]) -> None:
         self.root = root
+        self.store = "project"
+        """The name of its store among the project's."""
         self.folders = folders
         self.layers: list[PurgePlan] = []
         """The same purge in each further store that its runs use."""
         self._value = value
-        self._id: str | None = None
+        self.id: str | None = None
         self._salt = os.urandom(16)
         self._last: Survey | None = None
 
     def __repr__(self) -> str:
         return "<hidden>"
+
+    def erased(self, text: str) -> str:
+        """Return a text without what the last survey found has to go."""
+        return self._last.eraser.text(text) if self._last and self._value else text
 
     def survey(self, repo: Repository, name: str | None = None) -> Survey:
         """Survey the store as it is now, reading only the commits that are new since last time."""
@@ -62,9 +69,9 @@ class Target:
         steps = read_steps(objects, objects.walk(refs.values()), last.steps if last else ())
         eraser = Eraser(Terms(self._salt))
         notes = read_notes(eraser, objects, steps)
-        self._id = self._id if name is None else _find(repo, name, notes)
-        if self._id:
-            eraser.own.delete(self._id)
+        self.id = self.id if name is None else _find(repo, name, notes)
+        if self.id:
+            eraser.own.delete(self.id)
         for needle in spellings(self._value) if self._value else ():
             eraser.own.add(TEXT, needle)
         survey(eraser, objects, steps, notes)
@@ -91,6 +98,8 @@ class PurgePlan:
     target: Target = field(repr=False, compare=False)
     quoting: list[str] = field(default_factory=list)
     """Other notes and files that have, or once had, a part of the note. They stay as they are."""
+    stores: list[str] = field(default_factory=list)
+    """The names of the stores whose history has the text: project, personal or a shared one."""
 
     @property
     def found(self) -> bool:
@@ -103,22 +112,49 @@ class PurgePlan:
 
 
 def plan_purge(
-    publisher: Publisher, note: str | None, value: str | None, folders: Sequence[Path]
+    publisher: Publisher,
+    note: str | None,
+    value: str | None,
+    folders: Sequence[Path],
+    stores: Mapping[Path, Role],
 ) -> PurgePlan:
+    """Plan a purge in the publisher's store, and in those other `stores` that need it."""
     if (note is None) == (value is None):
         raise Invalid("A purge takes a note or a value. Give one of the two.")
-    plan = _plan(publisher, note, value, folders)
-    for root in _layers(publisher.repo) if value is not None else ():
-        also = _plan(publisher_at(publisher, root), None, value, ())
+    repo, roles = publisher.repo, {root.resolve(): role for root, role in stores.items()}
+    own = roles.pop(repo.root.resolve())
+    plan = _named(_plan(publisher, note, value, folders), own)
+    id = plan.target.id if note else None
+    shared = [root for root, role in roles.items() if role.shared]
+    for root in roles if id else dict.fromkeys([*_layers(repo), *shared]):
+        other = publisher_at(publisher, root)
+        # A note that has moved is in the history of both stores, under one id.
+        if id and not other.repo.view().rows_with_id(id):
+            continue
+        role = roles.get(root) or (PERSONAL if other.repo.is_personal else role_named(root.name))
+        also = _named(_plan(other, id, value, ()), role)
+        is_in_runs = any(Path(folder).is_relative_to(root) for folder in also.folders)
+        if role.shared and not (also.stores or is_in_runs):
+            continue
         plan.target.layers.append(also)
         plan = replace(
             plan,
+            removed=[*plan.removed, *also.removed],
             redacted=[*plan.redacted, *(str(root / path) for path in also.redacted)],
             messages=plan.messages + also.messages,
             folders=list(dict.fromkeys([*plan.folders, *also.folders])),
             remote=plan.remote or also.remote,
+            stores=[*plan.stores, *also.stores],
         )
     return plan
+
+
+def _named(plan: PurgePlan, role: Role) -> PurgePlan:
+    """Say in a plan which store it is for."""
+    name = plan.target.store = plan.target.erased(role.name)
+    removed = [f"{name}/{slug}" if role.shared else slug for slug in plan.removed]
+    is_in_history = plan.removed or plan.redacted or plan.messages
+    return replace(plan, removed=removed, stores=[name] if is_in_history else [])
 
 
 def publisher_at(publisher: Publisher, root: Path) -> Publisher:

@@ -42,12 +42,26 @@ class Context:
         self.heeds_off = True
         """Whether `hardwon off` and `HARDWON_OFF` make its runs empty."""
         self.shared: dict[str, Path] = {}
-        """The name and folder of each shared store that this store's runs also read."""
+        """Shared stores to read beside those that were added, each a name and a folder."""
+        self._beside: dict[Path, Context] = {}
 
     def with_repo(self, repo: Repository) -> "Context":
         """Return a context for another store, with the same settings."""
         other = Context(repo, self.secrets, semantic=self.semantic, project=self.project)
         other.environ = self.environ
+        return other
+
+    @property
+    def pointing_project(self) -> str:
+        """The folder whose pointer file says which shared stores are read, or "" for none."""
+        return self.project if self.in_project else ""
+
+    def beside(self, root: Path) -> "Context":
+        """Return a context for the store in a folder. That stays open, since every run needs it."""
+        if (other := self._beside.get(root)) is None or not other.repo.private.is_dir():
+            other = self._beside[root] = self.with_repo(Repository(root))
+            self.repo.companions[root] = other.repo
+        other.project, other.environ = self.project, self.environ
         return other
 
     def is_off(self, project: str = "") -> bool:

@@ -13,9 +13,10 @@ from hardwon.notes.note import Note, words_of
 from hardwon.runs.folder import (
     FOLLOWS_MAIN,
 )
-from hardwon.runs.layers import Layer
+from hardwon.runs.layers import Layer, by_relevance
 from hardwon.runs.run_base import RunBase
 from hardwon.runs.section import (
+    HEAD,
     REMINDER_HEAD,
     STOP_HEAD,
     TASK_HEAD,
@@ -41,6 +42,9 @@ REMINDER_BYTES = 4_000
 MAX_REMINDED = 3
 # More of a call than this adds nothing to the choice of a long note's passages.
 MAX_QUERY = 4_000
+_OWN_WINS = "shared, so the project's own notes win over it"
+# In place of an agent's name, for a shared note that `recall` has shown.
+_RECALL = "(recall)"
 
 
 class Delivery(RunBase):
@@ -55,16 +59,25 @@ class Delivery(RunBase):
         With `unseen`, notes that the run was shown before are left out, and none gives "".
         """
         limit = max(min(limit, 20, budget // 300), 1)
-        seen = [*self._pin.given, *self._folder.read_journal().recalled]
-        guard = self._reading_guard()
-        visible = self._router.visible(guard)
-        notes = visible.search(query, limit, seen if unseen else ())
-        self._record_given(notes, visible.view.sha, seen)
-        if not unseen:
-            notes += self._router.search_further(query, guard)
-        if not notes:
+        journal = self._folder.read_journal()
+        seen = [*self._pin.given, *journal.recalled]
+
+        def is_new(layer: Layer, note: Note) -> bool:
+            was_given = f"{_Found(note, layer, '').key} {_RECALL}" in journal.reminded
+            return not (was_given or self._is_listed(note, layer, ""))
+
+        only = (seen, is_new) if unseen else ((), None)
+        found = [
+            _Found(*e) for e in self._router.search(query, limit, self._reading_guard(), *only)
+        ]
+        if not found:
             return "" if unseen else "No note matches that."
-        return render_recall(notes, query, budget, caveats=self._caveats(notes))
+        if own := [each for each in found if each.layer is None]:
+            self._record_given([each.note for each in own], own[0].sha, seen)
+        if (keys := [f"{e.key} {_RECALL}" for e in found if e.is_shared]) and not self.closed:
+            with self._folder.lock():
+                self._folder.append("reminded", keys, durable=False)
+        return self._render(found, query, budget)
 
     @resilient
     def read(self, name: str, page: int = 1) -> str | None:
@@ -123,14 +136,15 @@ class Delivery(RunBase):
         Small talk brings none. They come as with `remind`. For the task of a subagent that has
         no name yet, pass `agent=None`.
         """
-        found = [
-            (rank, _Found(note, layer, visible.view.sha))
+        ranked = by_relevance(
+            [
+                (visible.score(note), _Found(note, layer, visible.view.sha))
+                for note in visible.bearing_on(prompt)
+                if not self._is_listed(note, layer, visible.view.sha)
+            ]
             for layer, visible in self._router.each_visible(self._reading_guard())
             if layer or self.left_out or visible.view.sha != self.sha
-            for rank, note in enumerate(visible.bearing_on(prompt))
-            if not self._is_listed(note, layer, visible.view.sha)
-        ]
-        ranked = [each for _, each in sorted(found, key=lambda pair: pair[0])]
+        )
         agent = f"new-{time.time_ns()}" if agent is None else agent
         return self._give_once(ranked, agent, prompt, head=TASK_HEAD)
 
@@ -237,14 +251,20 @@ class Delivery(RunBase):
                 self._folder.append("stopped", [each.key for each in new], durable=False)
         if own := [each for each in shown if each.layer is None]:
             self._record_given([each.note for each in own], own[0].sha)
-        notes = [each.layer.shown(each.note) if each.layer else each.note for each in shown]
-        head, caveats = STOP_HEAD if stop else head, self._caveats(notes)
-        return render_recall(notes, query[:MAX_QUERY], REMINDER_BYTES, head, caveats)
+        return self._render(shown, query[:MAX_QUERY], REMINDER_BYTES, STOP_HEAD if stop else head)
+
+    def _render(self, found: Sequence["_Found"], query: str, budget: int, head: str = HEAD) -> str:
+        notes = [each.layer.shown(each.note) if each.layer else each.note for each in found]
+        caveats = self._caveats(notes)
+        for each, note in zip(found, notes, strict=True):
+            if each.is_shared and any(other.layer is None for other in found):
+                caveats[note.path] = _OWN_WINS
+        return render_recall(notes, query, budget, head, caveats)
 
     def _is_listed(self, note: Note, layer: Layer | None, sha: str) -> bool:
         """Return whether the section has a note that was read at a commit, in those words."""
         if layer:
-            return f"({note.path})" in self.section
+            return f"({(layer.shown(note) if layer.role.shared else note).path})" in self.section
         return note.id in self._pin.given and not self._newer([note], sha)
 
     def _newer(self, notes: Sequence[Note], sha: str) -> list[Note]:
@@ -279,6 +299,10 @@ class _Found(NamedTuple):
     note: Note
     layer: Layer | None
     sha: str
+
+    @property
+    def is_shared(self) -> bool:
+        return bool(self.layer and self.layer.role.shared)
 
     @property
     def key(self) -> str:

@@ -20,7 +20,6 @@ from hardwon.runs.context import Context
 from hardwon.runs.folder import Pin, RunFolder, run_folder
 from hardwon.runs.visible_notes import Line, VisibleNotes, Wanted
 from hardwon.store import shared
-from hardwon.store.cache import CacheDamaged
 from hardwon.store.refreshing import WHILE_RUNNING, keep_fresh
 from hardwon.store.repository import Repository
 from hardwon.store.view import LIVE, View
@@ -29,6 +28,8 @@ from hardwon.store.view import LIVE, View
 _PERSONAL_SHARE = 0.2
 # How many notes it adds to the result of a search.
 _PERSONAL_FOUND = 2
+# How many of a shared store's best notes a run may have had already.
+_SPARE = 200
 
 _Item = TypeVar("_Item")
 Follows = Callable[[], bool]
@@ -73,18 +74,16 @@ def role_named(name: str) -> Role:
 
 def further_layers(project: Context, personal: Path | None) -> dict[str, Path]:
     """Return the name and folder of each store that goes with the project's, in lookup order."""
-    joined = shared.in_use(project.repo.private, project.project if project.in_project else "")
+    joined = shared.in_use(project.repo.private, project.pointing_project)
     roots = {PERSONAL.name: personal, **{each.name: each.path for each in joined}, **project.shared}
     return {name: root for name, root in roots.items() if root and root != project.repo.root}
 
 
 @contextmanager
 def going_on_without(name: str) -> Iterator[None]:
-    """Turn a further layer's fault into a warning. A damaged cache is raised, to be rebuilt."""
+    """Turn a further layer's fault into a warning."""
     try:
         yield
-    except CacheDamaged:
-        raise
     except (HardwonError, OSError) as error:
         warn(f"Going on without your {name} notes. {error}")
 
@@ -256,27 +255,37 @@ class Router:
         for layer in self.layers:
             with going_on_without(layer.role.name):
                 found.append((layer, layer.visible(guard, own.view)))
-        if (roots := [each.context.repo.root for each in self.layers if each.role.shared]) and (
-            self._follows()
-        ):
+        clones = [each.context.repo.root for each in self.layers if each.role.shared]
+        if clones and self._follows():
             project = self._project
-            keep_fresh(project.repo.root, roots, self._worktree, project.environ, WHILE_RUNNING)
+            keep_fresh(project.repo.root, clones, self._worktree, project.environ, WHILE_RUNNING)
         return found
 
     def search(
-        self, query: str, limit: int, guard: Guard, without: Callable[[Layer | None], Sequence[str]]
-    ) -> list[tuple[Layer | None, Note]]:
+        self,
+        query: str,
+        limit: int,
+        guard: Guard,
+        without: Sequence[str] = (),
+        is_new: Callable[[Layer, Note], bool] | None = None,
+    ) -> list[tuple[Note, Layer | None, str]]:
         """Return the best notes of the project's and the shared stores, then a few personal ones.
 
-        `without` gives the ids to leave out of a layer.
+        Each comes with its layer and commit. `without` has ids of the project's notes to leave out.
+        With `is_new`, only the shared notes that pass it count, and no personal one does.
         """
-        ranked, personal = [], list[tuple[Layer | None, Note]]()
+        ranked, personal = [], list[tuple[Note, Layer | None, str]]()
         for layer, visible in self.each_visible(guard):
+            sha = visible.view.sha
             if layer and layer.role.private:
-                personal += ((layer, note) for note in visible.search(query, _PERSONAL_FOUND))
+                notes = [] if is_new else visible.search(query, _PERSONAL_FOUND)
+                personal += ((note, layer, sha) for note in notes)
+                continue
+            if layer and is_new:
+                notes = [n for n in visible.search(query, limit + _SPARE) if is_new(layer, n)]
             else:
-                notes = visible.search(query, limit, without(layer))
-                ranked.append([(visible.score(note), (layer, note)) for note in notes])
+                notes = visible.search(query, limit, () if layer else without)
+            ranked.append([(visible.score(note), (note, layer, sha)) for note in notes])
         return [*islice(by_relevance(ranked), limit), *personal]
 
 

@@ -12,7 +12,7 @@ from hardwon.notes.triggers import scope_of
 from hardwon.store.word_index import split
 
 _RULES_WIN = "They are hints: your rules and your task always win over them."
-_HEAD, _TAIL = f"<learned>\nNotes from earlier runs. {_RULES_WIN}\n\n", "\n</learned>"
+HEAD, _TAIL = f"<learned>\nNotes from earlier runs. {_RULES_WIN}\n\n", "\n</learned>"
 REMINDER_HEAD = f"<learned>\nNotes from earlier runs. {_RULES_WIN} These apply to this step.\n\n"
 TASK_HEAD = f"<learned>\nNotes from earlier runs. {_RULES_WIN} These may bear on the task.\n\n"
 _TITLE = "# Learned\n\n<learned>\n"
@@ -182,7 +182,7 @@ def render_recall(
     notes: Sequence[Note],
     query: str,
     budget: int,
-    head: str = _HEAD,
+    head: str = HEAD,
     caveats: Mapping[str, str] | None = None,
 ) -> str:
     """Render whole notes where they fit in `budget` bytes, and the best passages of longer ones."""
@@ -203,7 +203,7 @@ def render_page(path: str, text: str, page: int, budget: int) -> str:
     data = _quoted(text).encode()
     pages: list[bytes] = []
     title, start = inert(f"Note {path}"), 0
-    size = budget - len(f"{_HEAD}{title}{_TAIL}".encode()) - _PAGE_OVERHEAD
+    size = budget - len(f"{HEAD}{title}{_TAIL}".encode()) - _PAGE_OVERHEAD
     while start < len(data) or not pages:
         end = start + size
         if end < len(data):
@@ -219,7 +219,7 @@ def render_page(path: str, text: str, page: int, budget: int) -> str:
     place = f", page {page} of {len(pages)}" if len(pages) > 1 else ""
     more = f"\n\nTo read on, call `recall` again with page {page + 1}." if page < len(pages) else ""
     body = pages[page - 1].decode().removeprefix("\n> ")
-    return f"{_HEAD}{title}{place}:\n> {body}{more}{_TAIL}"
+    return f"{HEAD}{title}{place}:\n> {body}{more}{_TAIL}"
 
 
 def whole_text(note: Note) -> str:

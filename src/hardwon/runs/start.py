@@ -24,13 +24,14 @@ from hardwon.runs.folder import (
     started_runs,
     write_first_pin,
 )
-from hardwon.runs.layers import Router, choose_blocks, pin_layers
+from hardwon.runs.layers import Router, choose_blocks, pin_layers, role_named
 from hardwon.runs.leading import place_of
 from hardwon.runs.run import Run
 from hardwon.runs.section import Section, size_in_bytes, size_in_characters
-from hardwon.runs.visible_notes import VisibleNotes
+from hardwon.runs.visible_notes import VisibleNotes, Wanted
+from hardwon.store import refreshing
 from hardwon.store.config import MIN_BUDGET, Config
-from hardwon.store.places import remember_layer, remember_places
+from hardwon.store.places import remember_layer, remember_once, remember_places
 from hardwon.store.view import LIVE, View, text_digest
 
 # Most hooks and quick commands need none of these, so each loads on first use.
@@ -89,12 +90,15 @@ def start_run(context: Context, id: str, options: StartOptions) -> Run:
     marks = Guard().marks_for_credentials(task) if task else []
     guard = context.guard(secrets, values, marks, project=project, quick=True)
     if options.fetch and folder.read_pin() is None:
-        if repo.remote:
-            follow.refresh(repo)
+        clones = [c.repo.root for name, c in options.layers.items() if role_named(name).shared]
+        with refreshing.meanwhile(repo.root, clones, project, context.environ):
+            if repo.remote:
+                follow.refresh(repo)
         if in_project and os.path.isdir(project):
             stale_check.check_stale(repo, guard, project)
             for layer in options.layers.values():
-                stale_check.check_stale(layer.repo, guard, None)
+                if layer.repo.root not in clones:
+                    stale_check.check_stale(layer.repo, guard, None)
     _record_for_purge(context, options, folder.path if options.folder else None)
     folder.create()
     with folder.lock():
@@ -180,7 +184,12 @@ def _make_pin(context: Context, run: str, guard: Guard, options: StartOptions, p
     if size < MIN_BUDGET:
         raise Invalid(f"A section needs a budget of at least {MIN_BUDGET} bytes.")
     count, task = view.config.budget_lines, options.task[:MAX_TASK]
-    blocks = choose_blocks(options.layers, guard, task, size, count)
+    visible = VisibleNotes(view, context, guard, run, view.config.holdback)
+    folder = options.project or options.into
+    place = place_of(Path(folder).absolute()) if folder else None
+    blocks = choose_blocks(
+        options.layers, guard, visible, Wanted(task, size, count, place, measure)
+    )
     workflows = _workflows_to_try(view, options.input)
     # The frame has the largest counts that it could state, so the real one cannot be longer.
     frame = Section(
@@ -196,11 +205,7 @@ def _make_pin(context: Context, run: str, guard: Guard, options: StartOptions, p
     )
     size -= measure(frame.render())
     count -= sum(len(block.lines) for block in blocks)
-    visible = VisibleNotes(view, context, guard, run, view.config.holdback)
-    folder = options.project or options.into
-    choice = visible.choose(
-        task, size, count, place_of(Path(folder).absolute()) if folder else None, measure
-    )
+    choice = visible.choose(task, size, count, place, measure)
     chosen = dict.fromkeys(id for line in choice.lines for id in line.ids)
     held_back = [id for id in chosen if visible.holds_back(id)]
     lines = [line for line in choice.lines if not (held_back and set(line.ids) & set(held_back))]
@@ -263,7 +268,10 @@ def _record_for_purge(context: Context, options: StartOptions, elsewhere: Path |
     private = context.repo.private
     remember_places(private, filter(None, [options.into, elsewhere]))
     for layer in options.layers.values():
-        remember_places(layer.repo.private, [elsewhere or private / "runs"])
+        if elsewhere:
+            remember_places(layer.repo.private, [elsewhere])
+        else:
+            remember_once(layer.repo.private, private / "runs")
         remember_layer(private, layer.repo.root)
 
 

@@ -95,7 +95,8 @@ class VisibleNotes:
     ) -> None:
         self.view = view
         self._under = under
-        self._found: dict[tuple[str, int, bool], dict[int, float]] = {}
+        self._asked = "", False, 0
+        self._found: dict[int, float] = {}
         self._scores: dict[str, float] = {}
         self._context = context
         self._guard = guard
@@ -156,12 +157,13 @@ class VisibleNotes:
 
     def scored(self, query: str, limit: int, *, pad: bool = False) -> dict[int, float]:
         """Return the rows that are relevant to a query, best first, each with its score."""
-        if (key := (query, limit, pad)) not in self._found:
-            view, context = self.view, self._context
-            self._found[key] = context.searcher.scored(
+        # A section asks twice: to weigh this store against the shared ones, and for its lines.
+        if self._asked[:2] != (query, pad) or self._asked[2] < limit:
+            view, context, self._asked = self.view, self._context, (query, pad, limit)
+            self._found = context.searcher.scored(
                 view.db, query, view.mask, limit, semantic=context.semantic, pad=pad
             )
-        return self._found[key]
+        return dict(islice(self._found.items(), max(limit, 0)))
 
     def score(self, note: Note) -> float:
         """Return how relevant a note was that `search` or `bearing_on` has just returned."""
@@ -237,7 +239,7 @@ class VisibleNotes:
         return list(self.scored(query, limit, pad=pad))
 
     def _keep_scores(self, notes: Mapping[int, Note]) -> list[Note]:
-        scores = next(reversed(self._found.values()), {})
+        scores = self._found
         self._scores = {note.path: scores[row] for row, note in notes.items() if row in scores}
         return list(notes.values())
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 
 from hardwon.notes.note import Note
-from hardwon.store.view import IDLE, LIVE, View, mark_of
+from hardwon.store.view import IDLE, LIVE, View, mark_of, text_digest
 
 _KEYS = "SELECT id, note_id, lower(slug), digest FROM docs WHERE "
 _IN = "IN (SELECT value FROM json_each(?))"
@@ -26,6 +26,13 @@ def overridden(view: View, rows: Sequence[int], by: View) -> set[int]:
         own = {key for row, *keys in found if mark_of(by.mask, row) == LIVE for key in keys}
         hidden |= {row for row, *keys in theirs if not own.isdisjoint(keys)}
     return hidden
+
+
+def overrides(view: View, note: Note) -> bool:
+    """Return whether a store has an active note with the id, slug or text of another store's."""
+    rows = [*view.rows_with_id(note.id), *view.rows_with_slug(note.slug)]
+    rows += view.active_rows_with_digest(text_digest(note.text))
+    return any(mark_of(view.mask, row) == LIVE for row in rows)
 
 
 def taught_in(view: View, run: str) -> list[Note]:

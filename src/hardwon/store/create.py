@@ -30,7 +30,7 @@ def create_store(
     """Make the store if it is not there, and set its remotes. Safe to repeat, and to race."""
     require_sqlite()
     for name, given in (("origin", remote), ("proposals", proposals)):
-        if given and not _has_remote(root, name, url := checked_url(os.fspath(given))):
+        if given and not has_remote(root, name, url := checked_url(os.fspath(given))):
             require_store_at(root, url)  # One that does not answer is checked before a push.
     repo = _open_or_make(root, kind)
     _set_remotes(repo, remote, proposals)
@@ -50,7 +50,7 @@ def create_worker(root: Path, remote: StrPath, proposals: StrPath | None = None)
     return repo
 
 
-def _has_remote(root: Path, name: str, url: str) -> bool:
+def has_remote(root: Path, name: str, url: str) -> bool:
     path = root / ".git" / "config"
     return path.is_file() and url in pygit2.Config(str(path)).get_multivar(f"remote.{name}.url")
 

@@ -1,7 +1,7 @@
 """Read and write the file in which a project names its notes' remote and its shared stores.
 
 It holds URLs and nothing else, and no one uses one of them without saying yes. Earlier releases
-refuse any setting but `remote`, so a shared store is written on a line that they take for a comment.
+refuse any setting but `remote`, so a shared store is written as what they take for a comment.
 """
 
 import re
@@ -65,7 +65,9 @@ def require_outside(url: str, top: Path) -> None:
     local = re.sub(r"(?i)^file://[^/]*", "", url)
     path = Path(unquote(local) if local != url else url).expanduser()
     if ":" not in local.partition("/")[0] and path.resolve().is_relative_to(top.resolve()):
-        raise Invalid("That repository is inside the project. Notes need one that is apart from it.")
+        raise Invalid(
+            "That repository is inside the project. Notes need one that is apart from it."
+        )
 
 
 def checked_name(name: str) -> str:

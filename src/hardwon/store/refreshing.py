@@ -3,48 +3,56 @@
 import os
 import sys
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 # How old a clone may be, in seconds, before it is fetched again.
 AT_START, WHILE_RUNNING = 10, 60
-# A run that cannot follow `main` waits a moment for a clone that is older than this.
-WORTH_A_WAIT = 300
+_FAR_BEHIND, _WAIT_SECONDS = 60, 1.8
 _CODE = (
-    "import sys, hardwon; "
-    "hardwon.Store.open(sys.argv[1]).working_in(sys.argv[2]).refresh_shared()"
+    "import sys, hardwon; store = hardwon.Store.open(sys.argv[1]); "
+    "store.context.project = sys.argv[2]; store.refresh_shared()"
 )
 _POLL_SECONDS = 0.02
+_NEVER = float("inf")
 
 
 def keep_fresh(
-    store: Path,
-    clones: Sequence[Path],
-    project: str,
-    env: Mapping[str, str],
-    older_than: float,
-    wait: float = 0,
-) -> None:
-    """Start a refresh if one is due, and `wait` so many seconds for clones that are far behind."""
-    due = [each for each in clones if _age(each, "refresh-began") > older_than]
-    if not due:
-        return
+    store: Path, clones: Sequence[Path], project: str, env: Mapping[str, str], older_than: float
+) -> bool:
+    """Start a refresh if one is due, and return whether it has started."""
+    if all(_age(each, "refresh-began") <= older_than for each in clones):
+        return False
     from hardwon.platform.detached import reap, spawn
 
-    began = time.monotonic()
-    behind = [each for each in due if _age(each, "refresh-ended") > WORTH_A_WAIT]
-    with suppress(OSError):  # A clone on a read-only disk is read as it is.
-        for each in due:
+    try:
+        for each in clones:
             mark(each, "refresh-began")
         # -E and -P: neither a project's files nor its PYTHONPATH may stand in for our modules.
         reap(spawn([sys.executable, "-EPXutf8", "-c", _CODE, str(store), project], env))
-        # One that did not answer last time is not waited for.
-        while time.monotonic() - began < wait and any(
-            _age(each, "refresh-ended") > WORTH_A_WAIT and _age(each, "unanswered") < 0
-            for each in behind
-        ):
-            time.sleep(_POLL_SECONDS)
+    except OSError:  # A clone on a read-only disk is read as it is.
+        return False
+    return True
+
+
+@contextmanager
+def meanwhile(
+    store: Path, clones: Sequence[Path], project: str, env: Mapping[str, str]
+) -> Iterator[None]:
+    """Refresh during the block. After it, wait a moment for any clone that is far behind.
+
+    A run keeps the commits that it starts from, so a nightly job would always be a day late.
+    A remote that did not answer last time is not waited for.
+    """
+    deadline = time.monotonic() + _WAIT_SECONDS
+    has_started = keep_fresh(store, clones, project, env, AT_START)
+    yield
+    while has_started and time.monotonic() < deadline:
+        behind = (each for each in clones if _age(each, "refresh-ended") > _FAR_BEHIND)
+        if all(_age(each, "unanswered") < _NEVER for each in behind):
+            return
+        time.sleep(_POLL_SECONDS)
 
 
 def mark(clone: Path, moment: str) -> None:
@@ -53,8 +61,8 @@ def mark(clone: Path, moment: str) -> None:
 
 
 def _age(clone: Path, moment: str) -> float:
-    """Return the seconds since a mark was made, or -1 if there is none."""
+    """Return the seconds since a mark was made, or infinity if there is none."""
     try:
         return abs(time.time() - os.stat(f"{clone}/.git/hardwon/{moment}").st_mtime)
     except OSError:
-        return -1
+        return _NEVER

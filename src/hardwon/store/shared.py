@@ -26,6 +26,10 @@ class SharedStore(NamedTuple):
     listed: bool = False
     """Whether it is in the project's pointer file. It is then read only while that names it."""
 
+    @property
+    def is_cloned(self) -> bool:
+        return bool(self.path and self.path.is_dir())
+
 
 def joined(private: Path) -> list[SharedStore]:
     try:

@@ -25,9 +25,24 @@ def start_message(conversation: OpenConversation) -> str:
     request, cwd = conversation.request, Path(conversation.state.cwd)
     unattended = nobody_reads(request.harness, conversation.facts, request.env)
     message = take_news(conversation.lifecycle.stores, unattended=unattended)
-    if more := take_missing_notes(request.data, conversation.store, cwd, request.env):
+    missing = take_missing_notes(request.data, conversation.store, cwd, request.env)
+    if more := f"{missing} {'' if unattended else _take_unconfirmed(conversation.store)}".strip():
         return f"{message or 'hardwon:'} {one_line(more)}"
     return message
+
+
+def _take_unconfirmed(store: Store) -> str:
+    """Say, once a day, that the project names a shared store which this person does not read."""
+    try:
+        if not (names := list(store.unconfirmed_shared())):
+            return ""
+        text = f"This project names shared stores that you do not read yet: {', '.join(names)}."
+        text += " Run 'hardwon init' to see their URLs, and confirm."
+    except HardwonError as error:
+        text = str(error)
+    with editing(_missing_notes_file(store)) as kept:
+        was_told, kept["shared"] = kept.get("shared") == [today(), text], [today(), text]
+    return "" if was_told else text
 
 
 def add(

@@ -13,6 +13,7 @@ from hardwon.store.locate import find_project
 # beyond the time that any pass of background work takes.
 _REST, _FREE_SECONDS = 200, 0.25
 _MAX_REST = 3600
+_RECENT = 20
 
 
 def check_notes(stores: Sequence[Store], cwd: Path, *, counts_mistakes: bool) -> list[str]:
@@ -23,7 +24,21 @@ def check_notes(stores: Sequence[Store], cwd: Path, *, counts_mistakes: bool) ->
         _count_mistakes(stores, cwd)
     top, _ = find_project(cwd)
     found = [(each, each.mark_stale(top if each is stores[0] else None)) for each in stores]
-    return [describe_stale(stale, store.role.flag) for store, stale in found if stale]
+    news = [describe_stale(stale, store.role.flag) for store, stale in found if stale]
+    return [*news, *_offer_moves(stores[0])]
+
+
+def _offer_moves(store: Store) -> list[str]:
+    """Tell the person, once for each, of a recent lesson that other projects have learned too."""
+    file, head = store.repo.private / "offered.json", store.repo.head()
+    if (kept := read_json(file)).get("at") == head:
+        return []
+    new = [
+        each for each in store.common_lessons(_RECENT) if each.note.id not in kept.get("ids", ())
+    ]
+    write_json(file, {"at": head, "ids": [*kept.get("ids", ()), *(each.note.id for each in new)]})
+    more = f" 'hardwon stores list' has {len(new) - 1} more." if new[1:] else ""
+    return [f"{each.offer}{more}" for each in new[:1]]
 
 
 def _count_mistakes(stores: Sequence[Store], cwd: Path) -> None:

@@ -90,6 +90,8 @@ class _Work:
         if self._started:
             with self._step("upkeep"):
                 self._after_start(self._started)
+        if self._started:
+            project.refresh_shared(wait=False)
         for store in self._stores:
             # One process at a time, so that no run is put to the judge twice.
             with self._step("curate"), locked(store.repo.private / "work.lock", HOUR):
@@ -226,6 +228,7 @@ class _Work:
         done, blocker = [], ""
         # A fetch or a merge may have changed what holds.
         may_change = self._started and (store.repo.remote or store.repo.view().rows_with_work())
+        may_change = None if store.role.shared else may_change  # It is refreshed apart.
         if (runs or may_change) and not store.is_worker:
             from hardwon.integrations.hooks.backlog import Backlog  # It loads the judges.
 

@@ -186,12 +186,25 @@ def _replace(old: Path, new: Path, data: bytes) -> None:
 def _run_file(eraser: Eraser) -> Callable[[str, bytes], bytes | None]:
     def erase(name: str, data: bytes) -> bytes | None:
         if name == _SHARED_PINS:
-            return data  # Where the stores are must stay true, whatever their paths hold.
+            return _shared_pins(eraser, data)
         if name == PIN or name.endswith(".jsonl"):
             return b"\n".join(_line(eraser, line) for line in data.split(b"\n"))
         return None if name.startswith(".pending-") else eraser.file(f".{name}", data)
 
     return erase
+
+
+def _shared_pins(eraser: Eraser, data: bytes) -> bytes:
+    """Clean a run's list of shared stores. Where a store still is must stay true."""
+    try:
+        pins = json.loads(data)
+        erased = [
+            [eraser.text(name), root if os.path.isdir(root) else eraser.text(root), sha]
+            for name, root, sha in pins
+        ]
+    except (ValueError, TypeError):
+        return encode(eraser.text(decode(data)))
+    return data if erased == pins else json.dumps(erased).encode()
 
 
 def _line(eraser: Eraser, line: bytes) -> bytes:

@@ -1,12 +1,12 @@
 """Move a note between a project's stores, and take back notes that have moved.
 
 A moved note keeps its id and the run that taught it. It leaves its old store only once the new
-one's remote has it on `main`, so nobody goes without it, and a move that is turned down loses nothing.
+one's remote has it on `main`, so nobody goes without it, and a refused move loses nothing.
 """
 
 import json
 import zlib
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -14,13 +14,14 @@ from typing import Any, NamedTuple
 
 from hardwon.curation.capacity import make_room
 from hardwon.curation.draft import Draft
-from hardwon.curation.manual import refuse_inside_run, retire_note
+from hardwon.curation.manual import refuse_inside_run
 from hardwon.curation.undo import Undone, undo_run
 from hardwon.errors import HardwonError, Invalid, Missing, warn
-from hardwon.files import locked, write_file
 from hardwon.evidence.blame import teaching_commit
+from hardwon.files import locked, write_file
 from hardwon.git.identity import HARDWON, Person
 from hardwon.notes.note import Note, render_note, set_triggers, words_of
+from hardwon.runs.branches import branches
 from hardwon.runs.context import Context
 from hardwon.runs.layers import Role, run_id_in
 from hardwon.store import stops
@@ -30,7 +31,7 @@ from hardwon.store.remote import ORIGIN_MAIN
 from hardwon.store.repository import Repository
 from hardwon.store.view import View
 
-_WAITING = "moves"
+_WAITING, _MOVED = "moves", "moved"
 
 
 class Side(NamedTuple):
@@ -59,6 +60,26 @@ class _Waiting(NamedTuple):
     id: str
     checksum: int
     was_there: bool
+
+
+def find_holder(sides: Sequence[Side], name: str) -> tuple[int, str]:
+    """Return the position of the store that has a note, and the note's name there.
+
+    If none has it, that is the first, whose error then says so.
+    """
+    views = [side.context.repo.view() for side in sides]
+    store, _, rest = name.strip().partition("/")
+    for at, side in enumerate(sides):
+        if rest and side.role.name == store and not views[0].find(name):
+            return at, rest
+    found = [(_has_moved(v, note), at) for at, v in enumerate(views) if (note := v.find(name))]
+    is_held = sides[0].context.repo.review().find(name)
+    return (0 if is_held or not found else min(found)[1]), name
+
+
+def _has_moved(view: View, note: Note) -> bool:
+    last = view.ledger.events_about(note.id, "retired")[-1:]
+    return note.status == "retired" and any(event.detail == _MOVED for event in last)
 
 
 def move(source: Side, name: str, to: Side) -> Moved:
@@ -119,6 +140,13 @@ def _take_in(draft: Draft, note: Note, teacher: Person | None) -> Note:
     return note
 
 
+def _take_out(draft: Draft, id: str, to: Role) -> None:
+    """Retire a note that has moved, so that the same lesson is not learned here again."""
+    for note in draft.active([id]):
+        draft.take_out(note, "retired", _MOVED)
+        draft.subject = f"move: {id} to {to.name}"
+
+
 def _teacher(repo: Repository, note: Note) -> Person | None:
     commit = teaching_commit(repo, note.id)
     return author_of(commit) if commit and author_of(commit) != HARDWON else None
@@ -133,8 +161,7 @@ def _settle(source: Side, id: str, waiting: _Waiting, to: Side) -> bool:
         theirs = repo.refs.read(ORIGIN_MAIN)
         if repo.remote and not (theirs and _status(repo.view(theirs), waiting.id) == status):
             return False
-        why = f"moved to {to.role.name}"
-        source.change(partial(retire_note, name=note.path, reason=why, expect=None))
+        source.change(partial(_take_out, id=id, to=to.role))
     _record(source.context.repo.private, id, None)
     return True
 
@@ -167,49 +194,43 @@ def _record(private: Path, id: str, waiting: _Waiting | None) -> None:
 def undo_everywhere(sides: Sequence[Side], run: str, *, spread: bool) -> Undone:
     """Undo a run in the project's store, which is the first, and wherever else its notes are."""
     project, undone = sides[0].context.repo, Undone(run)
-    view = project.view()
+    ledger, ids = project.view().ledger, None
     # Another project may have a run of the same id, so one that is known here names its notes.
-    ids = {e.subject for e in view.ledger.events_of_run(run)} if view.ledger.run(run) else None
+    if ledger.run(run) or any(branch.run == run for branch in branches(project)):
+        ids = {event.subject for event in ledger.events_of_run(run)}
     missing = []
     for side in sides:
-        names = {run_id_in(side.context.repo, project, run): None}
-        build = partial(_undo_in, names={run: ids, **names}, spread=spread and side is sides[0])
+        names = {run: ids, run_id_in(side.context.repo, project, run): None}
         try:
-            done: Undone = side.change(build)
+            done = side.change(partial(_undo_in, names=names, spread=spread and side is sides[0]))
         except Missing as error:  # Most runs note nothing in a further store.
             missing.append(error)
             continue
         prefix = f"{side.role.name}/" if side.role.shared else ""
-        for verb, slugs in vars(done).items():
-            if verb != "run":
-                getattr(undone, verb).extend(prefix + slug for slug in slugs)
+        for verb in vars(done).keys() - {"run"}:
+            getattr(undone, verb).extend(prefix + slug for slug in getattr(done, verb))
     if len(missing) == len(sides):
         raise missing[0]
     return undone
 
 
-def _undo_in(draft: Draft, names: dict[str, Collection[str] | None], *, spread: bool) -> Undone:
-    """Undo a run under the names that it may have here, each with the ids that its notes may have."""
-    fault = None
-    for run, ids in reversed(names.items()):
+def _undo_in(draft: Draft, names: Mapping[str, Collection[str] | None], *, spread: bool) -> Undone:
+    """Undo a run under each name that it may have here. With ids, only those notes are its own."""
+    undone, fault = None, Missing("No run has that id.")
+    for run in (run for run, ids in names.items() if ids is None):
         try:
-            if ids is None:
-                return undo_run(draft, run, spread=spread)
+            undone = undone or undo_run(draft, run, spread=spread)
         except Missing as error:
-            fault = fault or error
-    # It was not curated here, but notes that it taught may have moved here.
-    notes = [
-        note
-        for run, ids in names.items()
-        for note in taught_in(draft.view, run)
-        if ids is None or note.id in ids
-    ]
-    if fault and not notes:
+            fault = error
+    # Only its file says which run taught a note that has moved here.
+    for run, ids in names.items():
+        for note in taught_in(draft.view, run):
+            if note.id in ids if ids is not None else not draft.view.ledger.run(run):
+                undone = undone or Undone(run)
+                if note.status != "retired":
+                    undone.retired.append(draft.take_out(note, "retired", "undone").slug)
+                    draft.drop_entry(note.id)
+                    draft.subject = draft.subject or f"undo: run {run}"
+    if undone is None:
         raise fault
-    undone = Undone(next(iter(names)))
-    for note in notes:
-        if note.status != "retired":
-            undone.retired.append(draft.take_out(note, "retired", "undone").slug)
-            draft.drop_entry(note.id)
-            draft.subject = f"undo: run {undone.run}"
     return undone

@@ -1,0 +1,247 @@
+"""People in several projects read one company store, and move notes to it."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from hardwon import Invalid, Store
+from hardwon.store.pointer import read_pointer, read_shared
+from tests.support.forge import Forge
+from tests.support.release import Installation
+from tests.support.server import until
+from tests.support.stores import Judge, all_objects, git
+
+LESSON = "Pass --no-build-isolation to pip install behind the proxy."
+
+
+class Person:
+    """Someone with a home of their own, in a clone of a project."""
+
+    def __init__(self, folder, pointer=None):
+        self.project, self.home = folder / "project", folder / "home"
+        self.home.mkdir(parents=True)
+        (self.home / ".gitconfig").write_text(f"[user]\nname = {folder.name}\nemail = a@b.test\n")
+        git(folder, "init", "-q", self.project)
+        self.pointer = self.project / ".hardwon.toml"
+        if pointer:
+            self.pointer.write_text(pointer)
+
+    def __call__(self, *words, ok=True, input=""):
+        done = subprocess.run(
+            [sys.executable, "-m", "hardwon", *map(str, words)],
+            cwd=self.project,
+            env=os.environ | {"HOME": str(self.home)},
+            capture_output=True,
+            text=True,
+            input=input,
+        )
+        assert (done.returncode == 0) == ok, done.stderr
+        return done.stdout + done.stderr
+
+
+@pytest.fixture
+def company(tmp_path, remote):
+    store = Store.init(tmp_path / "company", remote=remote)
+    store.add("The proxy listens on port 3128.", slug="proxy", commands=["curl"])
+    return store
+
+
+@pytest.fixture
+def joined(store, company, remote):
+    store.add_shared("company", remote)
+    return store
+
+
+def teach(store, run="r1", text=LESSON):
+    started = store.start_run(run, fetch=False)
+    started.learn("lesson", text, commands=["pip install"])
+    started.propose()
+    store.curate(Judge())
+    return next(note for note in store.notes() if note.text == text)
+
+
+def reminder(store, command="pip install x"):
+    return store.start_run(os.urandom(4).hex(), fetch=False).remind(command)
+
+
+def test_commands_from_adding_to_removing(tmp_path, company, remote):
+    ann = Person(tmp_path / "ann")
+    assert "1 note" in ann("stores", "add", "company", remote)
+    bob = Person(tmp_path / "bob", ann.pointer.read_bytes().decode())
+    bob("add", "Builds take an hour.", "--slug", "builds")
+    assert "unconfirmed" in bob("stores", "list")
+    assert "3128" not in bob("seed", "--run", "before")
+    assert str(remote) in bob("init", ok=False)
+    bob("init", "--yes")
+    assert "(company/proxy.md)" in bob("seed", "--run", "after")
+    assert "company/proxy" in bob("search", "proxy port")
+    assert "Moved builds" in bob("move", "builds", "--to", "company")
+    ann("sync")
+    assert [n["store"] for n in json.loads(ann("list", "--json"))] == ["company"] * 2
+    shown = json.loads(ann("show", "builds", "--json"))
+    assert (shown["store"], shown["taught_by"]) == ("company", "bob <a@b.test>")
+    assert "company" in bob("blame", "builds")
+    assert "in the company store" in ann("retire", "company/proxy")
+    purged = bob("purge", "builds", "--yes")
+    assert "company, project" in purged
+    assert "personal" not in purged
+    assert subprocess.run(["grep", "-rq", "take an hour", bob.home]).returncode == 1
+    assert "hour" not in git(remote, "log", "-p", "main")
+    ann("stores", "remove", "company")
+    bob.pointer.write_text(ann.pointer.read_text())
+    assert "company" not in bob("stores", "list")
+
+
+def test_one_merge_reaches_everyone_and_one_undo_takes_it_back(tmp_path, monkeypatch, store):
+    forge = Forge(tmp_path, monkeypatch, "company")
+    Store.init(tmp_path / "seed", remote=forge.path).add("Use the mirror.")
+    forge.protect()
+    store.add_shared("company", forge.path)
+    with monkeypatch.context() as patch:
+        patch.setenv("XDG_DATA_HOME", str(tmp_path / "bob"))
+        bob = Store.init(tmp_path / "other")
+        clone = bob.add_shared("company", forge.path).path
+    note = teach(store)
+    assert store.move(note.slug, "company").waiting
+    assert reminder(store).count(LESSON) == 1
+    assert reminder(bob) == ""
+    forge.merge(how="squash")
+    # A conversation that is under way gets it with no command.
+    conversation = bob.start_run("talk", fetch=False)
+    conversation.follow_main()
+    os.utime(clone / ".git/hardwon/refresh-began", (1, 1))
+    until(lambda: f"company/{note.path}" in conversation.remind("pip install x"))
+    assert store.refresh_shared() == {}
+    assert store.notes() == []
+    assert bob.undo("r1").retired == [f"company/{note.slug}"]
+    forge.merge()
+    for mark in ("began", "ended"):
+        os.utime(store.layer("company").repo.private / f"refresh-{mark}", (1, 1))
+    store.start_run("nightly")
+    until(lambda: reminder(store) == "")
+    assert reminder(bob) == ""
+
+
+def test_a_move_to_a_store_that_is_away_loses_nothing(joined, remote, caplog):
+    note, away = teach(joined), remote.rename(remote.with_name("away"))
+    assert joined.move(note.slug, "company").waiting
+    assert [each.id for each in joined.notes()] == [note.id]
+    assert "3128" in joined.start_run("r2", fetch=False).section
+    away.rename(remote)
+    assert joined.refresh_shared() == {}
+    assert joined.notes() == []
+    assert joined.move(note.slug, "project").source == "company"
+    assert [each.id for each in joined.notes()] == [note.id]
+    assert joined.move(note.slug, "personal").to == "personal"
+    assert joined.undo("r1").retired == [note.slug]
+
+
+def test_undo_leaves_another_projects_run_of_the_same_id(joined, tmp_path, remote):
+    other = Store.init(tmp_path / "other")
+    other.add_shared("company", remote)
+    other.move(teach(other).slug, "company")
+    mine = teach(joined, text="Run the linter twice.")
+    assert joined.undo("r1").retired == [mine.slug]
+    assert LESSON in reminder(joined)
+
+
+def test_the_projects_own_note_wins(joined):
+    joined.add("Here the proxy listens on port 8080.", slug="proxy")
+    run = joined.start_run("r")
+    assert "3128" not in run.section + run.recall("proxy port") + run.remind("curl x")
+
+
+def test_stores_share_the_budget_by_relevance(store, tmp_path):
+    for name, each in {"": store, "db": None, "web": None}.items():
+        folder = tmp_path / f"{name}-notes"
+        folder.mkdir()
+        topic = {"": "release notes", "db": "postgres vacuum", "web": "browser cookies"}[name]
+        for n in range(220):
+            (folder / f"{name}n{n}.md").write_text(f"Mind {topic} in case {n}.\n")
+        (folder / "MEMORY.md").write_text(f"Prose of {name}.\n")
+        (each := each or Store.init(tmp_path / name)).import_folder(folder)
+        store.context.shared |= {name: each.path} if name else {}
+
+    def shares(task):
+        section = store.start_run(os.urandom(4).hex(), task=task).section
+        assert "Prose of db" not in section
+        assert section.count("\n- ") <= 200
+        return [section.count(word) for word in ("release notes", "(db/", "(web/")]
+
+    own, db, web = shares("Tune postgres vacuum")
+    assert (own >= 55, db > 130, web) == (True, True, 0)
+    own, db, web = shares("")
+    assert own >= 95
+    assert 45 < db <= web + 1 < 55
+    assert len(store.start_run("small", budget=2000).section.encode()) <= 2000
+
+
+def test_a_shared_store_is_sent_no_rules_and_one_that_breaks_blocks_nothing(joined):
+    run = joined.start_run("r", rules="Never mention Project Falcon.")
+    run.learn("correction", "The proxy listens on port 3129 on weekends.", id="company/proxy.md")
+    run.propose()
+    layer = joined.layer("company")
+    assert layer.pending()
+    assert b"Falcon" not in all_objects(layer)
+    later = joined.start_run("later")
+    layer.path.rename(layer.path.with_name("gone"))
+    assert later.recall("proxy") != ""
+    assert Store.open(joined.path).resume_run("later").remind("curl x") == ""
+    assert "3128" not in joined.start_run("next").section
+
+
+def test_a_purged_value_leaves_the_pins_of_shared_stores(store, company, remote):
+    store.add_shared("falconwing", remote)
+    run = store.start_run("r")
+    store.purge(store.plan_purge(value="falconwing"))
+    assert b"falconwing" not in (run.folder / "shared.json").read_bytes()
+    assert "3128" in store.resume_run("r").recall("proxy")
+
+
+@pytest.mark.parametrize(
+    "url", ["ext::true", "-u", "helper://x/y", "ssh://-x/y", "inner.git", "{top}/inner.git"]
+)
+def test_a_pointers_url_runs_no_command(store, tmp_path, url):
+    git(tmp_path, "init", "-q", top := tmp_path / "project")
+    git(top, "init", "-q", "--bare", "inner.git")
+    (top / ".hardwon.toml").write_text(f'#: stores.x = "{url.format(top=top)}"\n')
+    with pytest.raises(Invalid):
+        store.working_in(top).join_shared()
+    assert store.layers(None) == [store]
+
+
+def test_a_changed_url_waits_for_a_new_yes(store, company, remote, tmp_path):
+    git(tmp_path, "init", "-q", top := tmp_path / "project")
+    store.working_in(top).add_shared("company", remote, pointer=True)
+    (top / ".hardwon.toml").write_bytes(b'\xef\xbb\xbf[Stores]\r\nCompany = "/srv/new.git"\r\n')
+    assert (read_pointer(top), read_shared(top)) == (None, {"company": "/srv/new.git"})
+    assert store.unconfirmed_shared() == {"company": "/srv/new.git"}
+    assert "3128" not in store.start_run("r").section
+
+
+def test_the_release_joins_a_project_that_has_shared_stores(tmp_path, company, remote):
+    installed, ann = Installation(tmp_path / "venv"), Person(tmp_path / "ann")
+    ann("stores", "add", "company", remote)
+    installed.run("-m", "hardwon", "init", "--yes", cwd=ann.project)
+    git(tmp_path, "init", "-q", "--bare", "-b", "main", own := tmp_path / "own.git")
+    ann("init", "--remote", own, "--pointer", "--yes")
+    ann("add", "Builds take an hour.")
+    assert read_shared(ann.project) == {"company": str(remote)}
+    installed.run("-m", "hardwon", "init", "--yes", cwd=ann.project)
+    assert "an hour" in installed.run("-m", "hardwon", "list", cwd=ann.project)
+
+
+def test_a_lesson_of_several_projects_is_offered_for_moving_up(joined, tmp_path, remote):
+    other = Store.init(tmp_path / "other")
+    other.add_shared("company", remote)
+    other.add("Behind the proxy, always pass --no-build-isolation to pip install.")
+    other.add("Run the migrations before the tests.")
+    joined.add("Run the linter before a release.")
+    note = teach(joined)
+    [common] = joined.common_lessons()
+    assert (common.note.id, common.to) == (note.id, "company")
+    joined.move(note.slug, common.to)
+    assert other.common_lessons() == []
