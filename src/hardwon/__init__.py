@@ -57,6 +57,7 @@ if TYPE_CHECKING:
     from hardwon.exchange.exports import Export
     from hardwon.exchange.imports import ImportPlan
     from hardwon.exchange.note_folder import LeftOut
+    from hardwon.exchange.project_files import Placed
     from hardwon.guard.guard import Guard
     from hardwon.host.agent_tools import Reply
     from hardwon.integrations.session import Session
@@ -94,13 +95,13 @@ __all__ = [
     "FormatError", "Guard", "HardwonError", "HarnessError", "Held", "ImportPlan", "Invalid", "Item",
     "Judge", "JudgeFailed", "JudgeFunction", "JudgeUsage", "KeptUse", "LeftOut", "Listed",
     "MeasuredEffect", "Missing", "Mistake", "MistakeReport", "Moved", "Note", "NoteChange",
-    "NoteName", "NoteOrigin", "NoteReader", "Page", "PastRun", "Pending", "Period", "Ports",
-    "Preview", "Problem", "Proposal", "PurgePlan", "Purged", "Receipt", "Record", "Recurrence",
-    "Reflection", "ReflectionPlan", "Refusal", "Refused", "RemoteError", "Reply", "Report",
-    "Revision", "Role", "RulesLocked", "Run", "RunCounts", "RunReport", "Seen", "Served", "Session",
-    "SettleUses", "SharedStore", "Source", "Stale", "Standing", "Stats", "Store", "StoreError",
-    "Suggestion", "Tidied", "TooLarge", "Tool", "Trend", "Trial", "Triggers", "Undone", "Unsafe",
-    "Use", "Uses", "Workflow", "WorkflowTool",
+    "NoteName", "NoteOrigin", "NoteReader", "Page", "PastRun", "Pending", "Period", "Placed",
+    "Ports", "Preview", "Problem", "Proposal", "PurgePlan", "Purged", "Receipt", "Record",
+    "Recurrence", "Reflection", "ReflectionPlan", "Refusal", "Refused", "RemoteError", "Reply",
+    "Report", "Revision", "Role", "RulesLocked", "Run", "RunCounts", "RunReport", "Seen", "Served",
+    "Session", "SettleUses", "SharedStore", "Source", "Stale", "Standing", "Stats", "Store",
+    "StoreError", "Suggestion", "Tidied", "TooLarge", "Tool", "Trend", "Trial", "Triggers",
+    "Undone", "Unsafe", "Use", "Uses", "Workflow", "WorkflowTool",
 ]  # fmt: skip
 
 _DEFINED_IN = {
@@ -149,6 +150,7 @@ _DEFINED_IN = {
     "PastRun": "hardwon.evidence.history.PastRun",
     "Pending": "hardwon.curation.report.Pending",
     "Period": "hardwon.evidence.counts.Period",
+    "Placed": "hardwon.exchange.project_files.Placed",
     "Ports": "hardwon.workflows.ports.Ports",
     "Preview": "hardwon.curation.publish.Preview",
     "Problem": "hardwon.workflows.document.Problem",

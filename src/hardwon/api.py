@@ -59,7 +59,7 @@ if TYPE_CHECKING:
     from hardwon.curation.tidy import apply as tidy_apply
     from hardwon.curation.tidy import ask as tidy_ask
     from hardwon.curation.tidy import plan as tidy_plan
-    from hardwon.exchange import conversion, exports
+    from hardwon.exchange import conversion, exports, project_files
     from hardwon.guard import display
     from hardwon.judges import resolve
     from hardwon.purge import apply, plan
@@ -92,6 +92,7 @@ else:
     tidy_plan = LazyModule("hardwon.curation.tidy.plan")
     undo = LazyModule("hardwon.curation.undo")
     exports = LazyModule("hardwon.exchange.exports")
+    project_files = LazyModule("hardwon.exchange.project_files")
     conversion = LazyModule("hardwon.exchange.conversion")
     display = LazyModule("hardwon.guard.display")
     resolve = LazyModule("hardwon.judges.resolve")
@@ -255,6 +256,7 @@ class Store(Reader):
         fetch: bool = True,
         project: StrPath | None = None,
         at_least: int = 0,
+        moved: Collection[str] = (),
     ) -> Run:
         """Pin a run to `main`, or to `ref`. The same id again resumes the same pin and journal.
 
@@ -266,6 +268,7 @@ class Store(Reader):
         The env files of `project` hold secrets. By default that is `into`, or the current folder.
         The section matches a memory of `at_least` characters that it stands in for, unless the
         store's budget was lowered. `budget` is then only an upper limit, in characters.
+        `moved` has the marks of the notes that the agent loads as rules: the section omits those.
         While memory is switched off for the project, the run is empty and keeps nothing.
         """
         options = start.StartOptions(
@@ -284,6 +287,7 @@ class Store(Reader):
             fetch=fetch,
             project=project,
             at_least=at_least,
+            moved=moved,
         )
         return start.start_run(self.context, id, options)
 
@@ -721,6 +725,18 @@ class Store(Reader):
     ) -> hardwon.Tidied:
         """Accept or dismiss suggestions by id, in one commit. Outdated ones stay, in `left`."""
         return self._change(lambda d: tidy_apply.apply_suggestions(d, accept, dismiss, project))
+
+    @resilient
+    def move_to_files(
+        self, name: str, to: str, project: StrPath = ".", *, file: str | None = None
+    ) -> hardwon.Placed:
+        """Write a note into a project's `rules`, in `file` if given, or as a `skill`, uncommitted.
+
+        It stays in the store, and leaves the section of each agent that loads that file.
+        """
+        store, name = self.holder(name)
+        note = store.repo.view().require(name)
+        return project_files.place_note(store.context, note, to, project, file)
 
     # Workflows
 

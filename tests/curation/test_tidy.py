@@ -270,6 +270,12 @@ def test_a_purge_reaches_a_drafted_merge(store):
     assert not traces(store.path, "sleep 2")
 
 
+def test_a_purge_names_the_note_that_took_in_its_words(store):
+    merged(store)
+    [kept], [gone] = store.notes(), store.notes("superseded")
+    assert store.plan_purge(gone.slug).quoting == [kept.path]
+
+
 def test_an_agent_cannot_tidy(store, monkeypatch):
     put(store, a=SHORT, b=SHORT)
     monkeypatch.setenv("HARDWON_RUN", "r")

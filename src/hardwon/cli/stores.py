@@ -112,18 +112,25 @@ def remove(name: str, as_json: bool) -> None:
 @click.command()
 @note_argument(active=True)
 @click.option(
-    "--to", required=True, metavar="STORE", help="A shared store's name, personal or project."
+    "--to",
+    required=True,
+    metavar="PLACE",
+    help="A shared store's name, personal, project, rules or skill.",
 )
+@click.option("--file", metavar="FILE", help="With --to rules: which of the project's rules files.")
 @click.option("--yes", "-y", is_flag=True, expose_value=False, hidden=True)
 @json_option
 @store_option
-def move(note: str, to: str, as_json: bool) -> None:
-    """Move a note to another of this project's stores.
+def move(note: str, to: str, file: str | None, as_json: bool) -> None:
+    """Move a note to another of this project's stores, or into its rules or skills.
 
     It keeps its id, so undoing the run that taught it still finds it. It leaves its old store once
-    the new one's remote has it.
+    the new one's remote has it. A rule or skill is an uncommitted change to the project, and the
+    note leaves the section of each agent that loads that file.
     """
     refuse_inside_run()
+    if to in ("rules", "skill") or file:
+        return _move_to_files(open_store(), note, to, file, as_json)
     if (store := open_store()).role.name != "project":  # --personal or --store says where it is.
         store, note = Store.locate(create=True), f"{store.role.name}/{note}"
     with doing("Moving the note"):
@@ -137,6 +144,18 @@ def move(note: str, to: str, as_json: bool) -> None:
         )
     else:
         say(f"Moved {moved.note.slug} from the {moved.source} store to the {moved.to} store.")
+
+
+def _move_to_files(store: Store, note: str, to: str, file: str | None, as_json: bool) -> None:
+    placed = store.move_to_files(note, to, file=file)
+    if as_json:
+        return print_json(placed)
+    say(f"Wrote {placed.note.slug} to {' and '.join(placed.files)}. Review that, and commit it.")
+    if placed.loaded_by:
+        say(f"Here it leaves the section for: {', '.join(placed.loaded_by)}.")
+    say("An agent that does not load that file still gets the note.")
+    for warning in placed.warnings:
+        say(warning, err=True, fg="yellow")
 
 
 def _count(store: Store) -> int:

@@ -38,6 +38,7 @@ from hardwon.host.lifecycle import Lifecycle, describe_error
 from hardwon.host.off import unless_off
 from hardwon.judges.resolve import follows, resolve_judge
 from hardwon.platform.process import TAIL_BYTES, started
+from hardwon.runs.moved import loaded_marks
 from hardwon.runs.propose import Proposal
 from hardwon.workflows.ports import Limits, WorkflowFailed
 
@@ -203,6 +204,11 @@ def seed(job: Job, open_store: Callable[[], Store] | None) -> Lifecycle:
     lifecycle = Lifecycle(lambda step, error: job.emit(Fault(step, describe_error(error))))
     if open_store:
         profile = find_profile(job.harness.name)  # The section stands in for its own memory.
+        request, moved = job.request, set[str]()
+        if profile and not job.harness.continues(request):
+            with lifecycle.step("rules"):
+                env = os.environ if request.env is None else request.env
+                moved = loaded_marks(profile, request.cwd, env, lambda: request.extra_args)
         lifecycle.begin(
             open_store,
             job.id,
@@ -215,6 +221,7 @@ def seed(job: Job, open_store: Callable[[], Store] | None) -> Lifecycle:
             input=job.input,
             folder=job.folder,
             project=job.request.cwd,
+            moved=moved,
             at_least=profile.memory_characters if profile else 0,
         )
     return lifecycle

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hardwon.curation.publish import Publisher
+from hardwon.curation.tidy.undo import merged_into
 from hardwon.errors import Blocked, Invalid, Missing, TooLarge
 from hardwon.files import encode
 from hardwon.guard.disguises import fold
@@ -187,6 +188,9 @@ def _plan(
 
     paths = dict.fromkeys(_redacted(repo, eraser, steps))
     saved = (re.match(rf"{re.escape(WORKFLOWS_DIR)}/([^/]+)/.*\.json", path) for path in paths)
+    view = repo.view()
+    gone = {each.id for each in notes if eraser.is_gone(each.id)}
+    merged = [into.path for id in gone for into in merged_into(view, id)]
     outside = find_folders(repo.private, [*places(repo.private), *folders])
     return PurgePlan(
         removed=sorted({shown(each.slug) for each in notes if eraser.is_gone(each.id)}),
@@ -196,7 +200,7 @@ def _plan(
         folders=[eraser.text(str(folder)) for folder in outside if any(edits(eraser, folder))],
         remote=publisher.remote is not None,
         target=target,
-        quoting=sorted(map(shown, quoting)),
+        quoting=sorted(map(shown, {*quoting, *merged})),
     )
 
 

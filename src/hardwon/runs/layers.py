@@ -5,7 +5,7 @@ A `Role` holds all that differs between them, so other code only loops over the 
 """
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from heapq import merge
@@ -18,6 +18,7 @@ from hardwon.guard.guard import Guard
 from hardwon.notes.note import KINDS, Note
 from hardwon.runs.context import Context
 from hardwon.runs.folder import Pin, RunFolder, run_folder
+from hardwon.runs.moved import with_moved, without_moved
 from hardwon.runs.visible_notes import Line, VisibleNotes, Wanted
 from hardwon.store import shared
 from hardwon.store.refreshing import WHILE_RUNNING, keep_fresh
@@ -112,7 +113,11 @@ class Block(NamedTuple):
 
 
 def choose_blocks(
-    layers: Mapping[str, Context], guard: Guard, own: VisibleNotes, wanted: Wanted
+    layers: Mapping[str, Context],
+    guard: Guard,
+    own: VisibleNotes,
+    wanted: Wanted,
+    moved: Collection[str] = (),
 ) -> list[Block]:
     """Choose each further layer's lines. A layer that cannot be read is left out, with a warning.
 
@@ -122,10 +127,11 @@ def choose_blocks(
     chosen: dict[str, list[Line]] = {}
     for name, context in layers.items():
         with going_on_without(name):
+            view = without_moved(context.repo.view(), moved)
             if role_named(name).shared:
-                seen[name] = VisibleNotes(context.repo.view(), context, guard, under=own.view)
+                seen[name] = VisibleNotes(view, context, guard, under=with_moved(own.view))
             else:
-                visible = VisibleNotes(context.repo.view(), context, guard)
+                visible = VisibleNotes(view, context, guard)
                 size, count = (int(most * _PERSONAL_SHARE) for most in (wanted.size, wanted.lines))
                 chosen[name], seen[name] = visible.choose(wanted.task, size, count).lines, visible
     if sharing := {name: each for name, each in seen.items() if name not in chosen}:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -26,6 +26,7 @@ from hardwon.runs.folder import (
 )
 from hardwon.runs.layers import Router, choose_blocks, pin_layers, role_named
 from hardwon.runs.leading import place_of
+from hardwon.runs.moved import without_moved
 from hardwon.runs.run import Run
 from hardwon.runs.section import Section, size_in_bytes, size_in_characters
 from hardwon.runs.visible_notes import VisibleNotes, Wanted
@@ -71,6 +72,7 @@ class StartOptions(NamedTuple):
     fetch: bool
     project: StrPath | None
     at_least: int = 0
+    moved: Collection[str] = ()
 
 
 def start_run(context: Context, id: str, options: StartOptions) -> Run:
@@ -179,7 +181,7 @@ def _make_pin(context: Context, run: str, guard: Guard, options: StartOptions, p
     ref = _earlier_seed(context, run) or options.ref
     if len(options.rules.encode(errors="replace")) > CAPS.rules:
         raise TooLarge(f"A run's rules may be {CAPS.rules >> 10} KB at most. Pass fewer of them.")
-    view = context.on_branch(_view_at(context, ref), project)
+    view = without_moved(context.on_branch(_view_at(context, ref), project), options.moved)
     size, measure = _size(view.config, options)
     if size < MIN_BUDGET:
         raise Invalid(f"A section needs a budget of at least {MIN_BUDGET} bytes.")
@@ -188,7 +190,7 @@ def _make_pin(context: Context, run: str, guard: Guard, options: StartOptions, p
     folder = options.project or options.into
     place = place_of(Path(folder).absolute()) if folder else None
     blocks = choose_blocks(
-        options.layers, guard, visible, Wanted(task, size, count, place, measure)
+        options.layers, guard, visible, Wanted(task, size, count, place, measure), options.moved
     )
     workflows = _workflows_to_try(view, options.input)
     # The frame has the largest counts that it could state, so the real one cannot be longer.

@@ -26,6 +26,9 @@ from hardwon.notes.layout import PIN
 from hardwon.platform.detached import reap, spawn
 from hardwon.runs import quotes
 from hardwon.runs.folder import new_run_id
+from hardwon.runs.moved import loaded_marks
+
+_LOADS_RULES = ("startup", "resume", "clear")
 
 
 class OpenConversation:
@@ -105,6 +108,7 @@ class OpenConversation:
             personal=open_personal(self.request),
             fetch=False,
             project=self.state.cwd,
+            moved=self._moved_notes(),
         )
         assert run, "A fault in seeding is raised."
         if task:  # Later prompts, and tools that no hook hears of, may do more than a workflow.
@@ -117,6 +121,21 @@ class OpenConversation:
         self.state = self.state._replace(run=run.id, rule_files=None)
         self.save()
         return run
+
+    def _moved_notes(self) -> set[str]:
+        """Return the marks of the notes that the harness has just loaded as rules or skills."""
+        request, state, profile = self.request, self.state, get_profile(self._slot.harness)
+        if request.event.get("source") not in _LOADS_RULES:
+            return set()  # It may have read the files before a note was moved there.
+
+        def arguments() -> list[str] | None:
+            from hardwon.integrations.hooks.handover import command_line  # Few starts need it.
+
+            return command_line(profile, state.owner, request.event)
+
+        with self.lifecycle.step("rules"):
+            return loaded_marks(profile, Path(state.cwd), request.env, arguments)
+        return set()
 
     def add_rules(self, folders: Sequence[Path] = ()) -> None:
         """Give the judge the agent's rules. Guarding them takes too long for `begin`.

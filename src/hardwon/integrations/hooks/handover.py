@@ -19,7 +19,7 @@ _HAS_PROC = os.path.exists("/proc/self/cmdline")
 def describe_conversation(slot: Slot, cwd: Path, owner: int, event: Json, env: Env) -> Json:
     """Return the facts for any work that a hook starts. `owner` is the harness's process."""
     profile = get_profile(slot.harness)
-    args = event.get("argv") if profile.sends_arguments else _harness_arguments(profile, owner)
+    args = command_line(profile, owner, event)
     facts = {"slot": str(slot.path), "cwd": str(cwd), **profile.route_facts(event, args or ())}
     facts |= {"id": event["session_id"], "time": time.time(), "owner": owner}
     facts["transcript_path"] = str(event.get("transcript_path") or "")
@@ -35,6 +35,11 @@ def describe_conversation(slot: Slot, cwd: Path, owner: int, event: Json, env: E
     now = {"--model": event.get("model"), "--effort": effort}
     latest = [f"{name}={value}" for name, value in now.items() if isinstance(value, str)]
     return facts | {"options": profile.route_options(args) + profile.route_options(latest)}
+
+
+def command_line(profile: Profile, owner: int, event: Json) -> list[str] | None:
+    """Return the arguments that the harness was started with, or None if they are unknown."""
+    return event.get("argv") if profile.sends_arguments else _harness_arguments(profile, owner)
 
 
 def nobody_reads(harness: str, facts: Json, env: Env) -> bool:
