@@ -29,9 +29,10 @@ if TYPE_CHECKING:
     from hardwon.api import Run, Store
     from hardwon.curation.common_lessons import Common
     from hardwon.curation.moves import Moved
-    from hardwon.curation.publish import Preview
+    from hardwon.curation.outgoing import Preview
     from hardwon.curation.reflect import Reflection
     from hardwon.curation.report import Item, Pending, Report, RunReport
+    from hardwon.curation.request_check import RequestCheck
     from hardwon.curation.review import Accepted
     from hardwon.curation.tidy.apply import Tidied
     from hardwon.curation.tidy.ask import Comparison
@@ -77,6 +78,7 @@ if TYPE_CHECKING:
     from hardwon.runs.propose import Proposal
     from hardwon.runs.saved_workflows import Served
     from hardwon.store.config import Allowed, Config
+    from hardwon.store.requests import OpenRequest
     from hardwon.store.review_queue import Held
     from hardwon.store.shared import SharedStore
     from hardwon.store.trailers import Event, Record
@@ -95,13 +97,13 @@ __all__ = [
     "FormatError", "Guard", "HardwonError", "HarnessError", "Held", "ImportPlan", "Invalid", "Item",
     "Judge", "JudgeFailed", "JudgeFunction", "JudgeUsage", "KeptUse", "LeftOut", "Listed",
     "MeasuredEffect", "Missing", "Mistake", "MistakeReport", "Moved", "Note", "NoteChange",
-    "NoteName", "NoteOrigin", "NoteReader", "Page", "PastRun", "Pending", "Period", "Placed",
-    "Ports", "Preview", "Problem", "Proposal", "PurgePlan", "Purged", "Receipt", "Record",
+    "NoteName", "NoteOrigin", "NoteReader", "OpenRequest", "Page", "PastRun", "Pending", "Period",
+    "Placed", "Ports", "Preview", "Problem", "Proposal", "PurgePlan", "Purged", "Receipt", "Record",
     "Recurrence", "Reflection", "ReflectionPlan", "Refusal", "Refused", "RemoteError", "Reply",
-    "Report", "Revision", "Role", "RulesLocked", "Run", "RunCounts", "RunReport", "Seen", "Served",
-    "Session", "SettleUses", "SharedStore", "Source", "Stale", "Standing", "Stats", "Store",
-    "StoreError", "Suggestion", "Tidied", "TooLarge", "Tool", "Trend", "Trial", "Triggers",
-    "Undone", "Unsafe", "Use", "Uses", "Workflow", "WorkflowTool",
+    "Report", "RequestCheck", "Revision", "Role", "RulesLocked", "Run", "RunCounts", "RunReport",
+    "Seen", "Served", "Session", "SettleUses", "SharedStore", "Source", "Stale", "Standing",
+    "Stats", "Store", "StoreError", "Suggestion", "Tidied", "TooLarge", "Tool", "Trend", "Trial",
+    "Triggers", "Undone", "Unsafe", "Use", "Uses", "Workflow", "WorkflowTool",
 ]  # fmt: skip
 
 _DEFINED_IN = {
@@ -146,13 +148,14 @@ _DEFINED_IN = {
     "NoteName": "hardwon.evidence.history.NoteName",
     "NoteOrigin": "hardwon.evidence.blame.NoteOrigin",
     "NoteReader": "hardwon.evidence.blame.NoteReader",
+    "OpenRequest": "hardwon.store.requests.OpenRequest",
     "Page": "hardwon.evidence.history.Page",
     "PastRun": "hardwon.evidence.history.PastRun",
     "Pending": "hardwon.curation.report.Pending",
     "Period": "hardwon.evidence.counts.Period",
     "Placed": "hardwon.exchange.project_files.Placed",
     "Ports": "hardwon.workflows.ports.Ports",
-    "Preview": "hardwon.curation.publish.Preview",
+    "Preview": "hardwon.curation.outgoing.Preview",
     "Problem": "hardwon.workflows.document.Problem",
     "Proposal": "hardwon.runs.propose.Proposal",
     "PurgePlan": "hardwon.purge.plan.PurgePlan",
@@ -164,6 +167,7 @@ _DEFINED_IN = {
     "ReflectionPlan": "hardwon.reflection.plan.ReflectionPlan",
     "Reply": "hardwon.host.agent_tools.Reply",
     "Report": "hardwon.curation.report.Report",
+    "RequestCheck": "hardwon.curation.request_check.RequestCheck",
     "Revision": "hardwon.workflows.trial_files.Revision",
     "Role": "hardwon.runs.layers.Role",
     "Run": "hardwon.api.Run",

@@ -831,7 +831,7 @@ class Store(Reader):
             return publish.sync(publisher)
 
     @resilient
-    def requests(self) -> list[request_state.OpenRequest]:
+    def requests(self) -> list[hardwon.OpenRequest]:
         """List this clone's changes that wait for a merge into a protected `main`."""
         return request_state.open_requests(self.repo)
 
@@ -848,12 +848,12 @@ class Store(Reader):
     @resilient
     def check_request(
         self, commit: str, judge: str | hardwon.JudgeFunction | hardwon.Judge | None = None
-    ) -> request_check.RequestCheck:
+    ) -> hardwon.RequestCheck:
         """Guard a request's commit, and find its clashes with `main`."""
         return request_check.check_request(self._publisher(judge).draft(), commit)
 
     @resilient
-    def comment_on_request(self, number: int, check: request_check.RequestCheck) -> None:
+    def comment_on_request(self, number: int, check: hardwon.RequestCheck) -> None:
         """Post the result of `check_request`, with `gh` or `glab`."""
         requests.comment(self._publisher(), number, check.markdown())
 

@@ -348,7 +348,8 @@ def purge(
         say(f"{rewritten} {_ON_REMOTE.get(done.remote, '')}".strip())
         say("\n".join(["Still to do:", *(f"- {step}" for step in done.next_steps)]))
     if not done.ok:
-        say(f"The purge is not complete. {done.unpushed or 'A folder was not cleaned.'}", err=True)
+        left = "A request still holds the text." if done.requests else "A folder was not cleaned."
+        say(f"The purge is not complete. {done.unpushed or left}", err=True)
         click.get_current_context().exit(1)
 
 

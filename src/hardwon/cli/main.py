@@ -62,6 +62,7 @@ GROUPS = {
     },
     "Share notes": {
         "sync": "setup",
+        "requests": "requests",
         "stores": "stores",
         "move": "stores",
         "import": "exchange",

@@ -31,9 +31,10 @@ from hardwon.harnesses.registry import NAMES
 from hardwon.progress import doing
 from hardwon.store.locate import POINTER, data_folder, default_store
 from hardwon.store.pointer import read_pointer, read_shared, require_no_login, write_pointer
+from hardwon.store.requests import is_protected
 
 if TYPE_CHECKING:
-    from hardwon.curation.publish import Preview
+    from hardwon.curation.outgoing import Preview
     from hardwon.judges.questions import Judge
     from hardwon.judges.scoring import Score
 
@@ -165,6 +166,9 @@ def sync(only_preview: bool, judge: str | None, yes: bool, as_json: bool) -> Non
         faults = store.refresh_shared()
     for name, error in faults.items():
         say(f"The {name} store is not in step with its remote. {error}", err=True)
+    for layer in store.layers(None)[1:]:
+        for request in layer.requests():
+            say(f"In the {layer.role.name} store, {request}", err=True)
     if store.repo.remote is None and (shared := store.layers(None)[1:]):
         if as_json:
             return print_json({"sha": store.repo.head(), "held": store.held_count()})
@@ -172,7 +176,10 @@ def sync(only_preview: bool, judge: str | None, yes: bool, as_json: bool) -> Non
     sha = _sync(store, judge, yes)
     if as_json:
         return print_json({"sha": sha, "held": store.held_count()})
-    say(f"The store and its remote are at {sha[:12]}.")
+    if is_protected(store.repo):
+        say("\n".join(["The store has all that is on the remote.", *map(str, store.requests())]))
+    else:
+        say(f"The store and its remote are at {sha[:12]}.")
     if held := store.held_count():
         say(f"Waiting for 'hardwon review': {held}.", err=True)
     if stops := store.unconfirmed_stops():

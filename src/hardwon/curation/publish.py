@@ -12,8 +12,7 @@ from hardwon.curation import requests
 from hardwon.curation.cached_judge import CachedJudge, Unanswered
 from hardwon.curation.draft import Draft
 from hardwon.curation.merge import compare_again, merge_remote
-from hardwon.curation.outgoing import Preview as Preview
-from hardwon.curation.outgoing import preview
+from hardwon.curation.outgoing import Preview, preview
 from hardwon.curation.request_commit import with_purge_records
 from hardwon.errors import (
     Blocked,

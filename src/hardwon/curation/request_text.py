@@ -169,4 +169,7 @@ def _why(guard: Guard, item: _Item) -> str:
             return f"Why: the run {run} was undone{by}."
         if reason := next(filter(None, map(REASONS.get, own.values())), None):
             return f"Why: {reason}."
-    return f"Why: {code(guard, item.commit.message.partition(chr(10))[0])}{by}."
+    why = f"Why: {code(guard, item.commit.message.partition(chr(10))[0])}{by}."
+    if note and note.runs and not item.old:  # It comes from another store.
+        return f"{why} It was learned in the run {code(guard, note.runs[0])}."
+    return why

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from hardwon.curation.publish import Publisher
+from hardwon.curation.publish import Publisher, finish_sharing
 from hardwon.errors import HardwonError, Invalid, Missing, Unreachable
 from hardwon.runs.context import Context
 from hardwon.store import pointer, shared
@@ -88,6 +88,7 @@ def _refresh(context: Context, seconds: float) -> HardwonError | None:
             publisher.catch_up()
             if any(repo.view().mask):  # One who only reads pushes nothing to a blank remote.
                 publisher.push()
+                finish_sharing(publisher)
         repo.warm()
     finally:
         mark(repo.root, "refresh-ended")

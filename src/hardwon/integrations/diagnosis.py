@@ -33,6 +33,7 @@ from hardwon.judges.resolve import follows, resolve_judge
 from hardwon.search.finder import has_extra, semantic_is_on
 from hardwon.store.locate import EVERYWHERE, default_store
 from hardwon.store.off_switch import was_off, why_off
+from hardwon.store.requests import is_protected
 from hardwon.store.view import LIVE
 
 OLDEST_GIT = (2, 39)
@@ -107,6 +108,7 @@ def _store(open_store: Callable[[], Store]) -> _Findings:
         yield from _waiting(store)
     if held := store.held_count():
         yield "warn", f"Held for review: {counted(held, 'note')}. Run 'hardwon review{flag}'."
+    yield from (("warn", str(request)) for request in store.requests())
     if not store.is_worker:
         yield from _repository(store.path)
 
@@ -170,10 +172,15 @@ def _remote(store: Store) -> _Findings:
         fix = "Check your network and login, or set it with 'hardwon init --remote URL'."
         if not found.ok:
             yield "fail", f"'{name}' cannot be reached ({found.complaint}). {fix}"
-        elif name == "origin" and found.output.split()[:1] != [store.repo.head()]:
+        elif name == "origin" and not _is_level(store, "".join(found.output.split()[:1])):
             yield "warn", "The store and its remote differ. Run 'hardwon sync'."
         else:
             yield "ok", f"'{name}' answers, and nothing waits to be synced."
+
+
+def _is_level(store: Store, theirs: str) -> bool:
+    repo = store.repo
+    return repo.view().has_commit(theirs) if is_protected(repo) else theirs == repo.head()
 
 
 def _harness(data: Path, cwd: Path, name: str) -> _Findings:

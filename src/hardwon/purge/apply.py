@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 
 from hardwon.curation.publish import Publisher, fetch_proposals, finish_sharing
 from hardwon.errors import Contended, HardwonError, Invalid, StoreError, Unreachable
 from hardwon.git.refs import MAIN
 from hardwon.purge.plan import PurgePlan, Survey, Target, publisher_at, require_committed
+from hardwon.purge.requests import requests_holding
 from hardwon.store.erasure.records import PurgeRecord
 from hardwon.store.erasure.rewrite import Rewriter
 from hardwon.store.purges import announce, plan_moves, require_rewritable, switch
 from hardwon.store.remote import name_on_remote
 from hardwon.store.repository import Repository
+from hardwon.store.requests import is_protected
 from hardwon.store.writer import Move, Writer
 
 
@@ -33,10 +35,12 @@ class Purged:
     """Folders that could not be written to."""
     next_steps: list[str]
     """What only a person can do, as sentences."""
+    requests: list[str] = field(default_factory=list)
+    """The pull or merge requests that still hold the text."""
 
     @property
     def ok(self) -> bool:
-        return self.remote != "pending" and not self.uncleaned
+        return self.remote != "pending" and not self.uncleaned and not self.requests
 
 
 def purge(publisher: Publisher, plan: PurgePlan) -> Purged:
@@ -64,6 +68,7 @@ def _combined(done: Purged, also: Purged) -> Purged:
         remote=worst.remote,
         unpushed=worst.unpushed,
         uncleaned=list(dict.fromkeys([*done.uncleaned, *also.uncleaned])),
+        requests=[*done.requests, *also.requests],
         next_steps=[*also.next_steps, *done.next_steps],
     )
 
@@ -75,6 +80,12 @@ def _purge(publisher: Publisher, plan: PurgePlan) -> Purged:
     if publisher.unpushed and not isinstance(publisher.unpushed, Unreachable):
         raise publisher.unpushed
     with _rewritten(repo, target) as (writer, survey, rewriter):
+        requests, unsearched = [], bool(publisher.unpushed) and is_protected(repo)
+        try:
+            if not publisher.unpushed:
+                requests = requests_holding(repo, survey.eraser, rewriter.commits)
+        except Unreachable:
+            unsearched = True
         moves = plan_moves(survey.refs, rewriter)
         # A remote that gives no answer may have got the text from another clone by now.
         on_remote = bool(publisher.unpushed) or any(name_on_remote(move.ref) for move in moves)
@@ -99,7 +110,15 @@ def _purge(publisher: Publisher, plan: PurgePlan) -> Purged:
     unpushed = str(publisher.unpushed) if publisher.unpushed else None
     uncleaned = [survey.eraser.text(str(folder)) for folder in failed]
     steps = list(_next_steps(plan, state, unpushed, uncleaned))
-    return Purged(repo.head(), len(rewriter.commits), state, unpushed, uncleaned, steps)
+    if unsearched:
+        steps.insert(0, "The remote's requests were not searched. Look for the text in them.")
+    if requests:
+        steps.insert(
+            0,
+            f"These still hold the text: {'; '.join(requests)}. Close each unmerged, delete its "
+            "branch and clear its description. Ask the host's support to remove its commits.",
+        )
+    return Purged(repo.head(), len(rewriter.commits), state, unpushed, uncleaned, steps, requests)
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from hardwon.api import Store
 from hardwon.errors import HardwonError, Missing
@@ -105,6 +106,8 @@ def take_news(stores: Sequence[Store], *, unattended: bool = False) -> str:
             if news.get("skipped") != today() and (problems := store.problems()):
                 news["skipped"] = today()
                 parts.append(_describe_skipped(store, problems))
+            if not unattended and (store.repo.private / "requests.json").exists():
+                parts += _take_requests(store, news)
             lost = news.get("lost", ()) if unattended else news.pop("lost", ())
             parts += [*lost, news.pop("trouble", "")]
     sentences = [part for part in dict.fromkeys([_describe_learned(learned), *parts]) if part]
@@ -155,6 +158,23 @@ def _describe_wait(store: Store, held: int) -> str:
     if not since or (age := time.time() - since) < _WORTH_AN_AGE:
         return ""
     return f"{'It' if held == 1 else 'The oldest'} has waited {lasting(age)}."
+
+
+def _take_requests(store: Store, news: dict[str, Any]) -> list[str]:
+    """Tell of each request that was turned down once, and of those that wait once a day."""
+    from hardwon.store.requests import read_state, turned_down  # Most stores have none.
+
+    try:
+        closed, waiting = read_state(store.repo).closed, store.requests()
+    except HardwonError as error:
+        return [str(error)]
+    parts = [turned_down(each) for each in closed if each not in news.get("closed", ())]
+    now = [today(), *(each.branch for each in waiting)]
+    if waiting and not set(now) <= set(news.get("requests", ())):
+        more = f"{len(waiting) - 1} more: 'hardwon requests{store.role.flag}'."
+        parts += [f"In the {store.role.name} store, {waiting[-1]}", more if waiting[1:] else ""]
+    news["closed"], news["requests"] = closed, now
+    return parts
 
 
 def _describe_silence(store: Store) -> str:
