@@ -142,7 +142,7 @@ def _mark_ended(repo: Repository, state: State, request: Request) -> None:
     landed = partial(has_push, repo.objects, _theirs(repo))
     merged, again = landed(request.pushes[0]), Commits()
     for push in (push for push in request.pushes if not landed(push)):
-        if merged or not push.confirmed:
+        if merged or request.purged or not push.confirmed:
             again |= push.commits
             push.commits = {}
         else:

@@ -9,7 +9,7 @@ from hardwon.curation.publish import Publisher, fetch_proposals, finish_sharing
 from hardwon.errors import Contended, HardwonError, Invalid, StoreError, Unreachable
 from hardwon.git.refs import MAIN
 from hardwon.purge.plan import PurgePlan, Survey, Target, publisher_at, require_committed
-from hardwon.purge.requests import requests_holding
+from hardwon.purge.requests import mark_purged, requests_holding
 from hardwon.store.erasure.records import PurgeRecord
 from hardwon.store.erasure.rewrite import Rewriter
 from hardwon.store.purges import announce, plan_moves, require_rewritable, switch
@@ -98,6 +98,8 @@ def _purge(publisher: Publisher, plan: PurgePlan) -> Purged:
         main = Move(MAIN, survey.refs[MAIN], head)
         failed = switch(repo, writer, main, moves, [record], target.folders)
     publisher.context.searcher.forget()
+    if requests:
+        mark_purged(repo, requests)
     try:
         publisher.push()
         finish_sharing(publisher)
@@ -113,6 +115,7 @@ def _purge(publisher: Publisher, plan: PurgePlan) -> Purged:
     if unsearched:
         steps.insert(0, "The remote's requests were not searched. Look for the text in them.")
     if requests:
+        state = "pending"
         steps.insert(
             0,
             f"These still hold the text: {'; '.join(requests)}. Close each unmerged, delete its "
@@ -156,7 +159,7 @@ def _next_steps(
             "Once it can be reached and allows a force push to main, run 'hardwon sync'."
         )
     elif unpushed:
-        yield f"The remote never had the text, and has not got the new main. {unpushed}"
+        yield f"The remote never had the text on main, and has not got the new main. {unpushed}"
     if remote in ("pending", "rewritten"):
         yield (
             "The remote keeps old commits until it collects garbage. On your own server, run "

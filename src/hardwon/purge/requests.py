@@ -10,7 +10,7 @@ from hardwon.store.erasure.rewrite import read_steps
 from hardwon.store.erasure.terms import Eraser
 from hardwon.store.remote import ORIGIN_MAIN, REQUESTS, SECONDS, scratch_repository
 from hardwon.store.repository import Repository
-from hardwon.store.requests import is_protected, read_state
+from hardwon.store.requests import changing_state, is_protected, read_state
 
 # Where GitHub and GitLab keep each request's commits, even once its branch is deleted.
 _KEPT = {"refs/pull/*/head": "pull request #", "refs/merge-requests/*/head": "merge request !"}
@@ -39,6 +39,15 @@ def requests_holding(repo: Repository, eraser: Eraser, rewritten: Collection[str
             if (ref.startswith(REQUESTS) and objects.merge_base(main, tip) in rewritten)
             or any(_hits(objects, eraser, main, tip))
         ]
+
+
+def mark_purged(repo: Repository, names: Collection[str]) -> None:
+    """Have what is left of this clone's named requests proposed again once they are closed."""
+    with changing_state(repo):
+        state = read_state(repo)
+        for request in (each for each in state.requests if _name(each.ref, each.url) in names):
+            request.purged = True
+            state.save(repo)
 
 
 def _hits(objects: Objects, eraser: Eraser, main: str, tip: str) -> Iterator[bool]:

@@ -49,6 +49,8 @@ class Request:
     """The commit that was last pushed, unless a reviewer's came before it."""
     index: str | None = None
     """If it changes prose in the index, the version of the index that it starts from."""
+    purged: bool = False
+    """Whether a purge asked for it to be closed, so that closing it turns nothing down."""
     ended: bool = False
     """Whether it was merged or closed. It is forgotten once `main` shows that."""
 
