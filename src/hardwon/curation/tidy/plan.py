@@ -176,10 +176,12 @@ def _as_judged(pair: list[Note], finding: Finding) -> Suggestion | None:
 
 
 def covered(pair: list[Note], relation: str) -> Suggestion | None:
-    """Suggest a merge if the judge finds that one of two notes says it all."""
-    notes = {"duplicate": pair, "supersedes": pair[::-1]}.get(relation)
+    """Suggest a merge if the judge finds that the older note says it all.
+
+    A newer one that "covers it more fully" may still leave a fact out.
+    """
     why = "The judge finds that the first says all that the second says."
-    return merge("duplicate", why, notes) if notes else None
+    return merge("duplicate", why, pair) if relation == "duplicate" else None
 
 
 def _as_alike(pair: list[Note]) -> Suggestion:
