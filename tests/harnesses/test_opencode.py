@@ -61,7 +61,9 @@ def test_a_spending_cap_a_turn_without_tools_and_what_they_leave_in_the_database
     assert transcript.status() != before
     assert len(list(transcript.events())) == len(events) - 1
     assert transcript.unknown == 1
-    assert [each.path for each in transcripts_at([database.parent]).transcripts] == [transcript.path]
+    assert [each.path for each in transcripts_at([database.parent]).transcripts] == [
+        transcript.path
+    ]
     database.write_bytes(database.read_bytes()[:100])
     [(_, why)] = transcripts_of(person.project, None, person.env).skipped
     assert "database cannot be read" in why
@@ -82,7 +84,9 @@ def test_a_question_leaves_no_session_gives_up_at_a_limit_and_goes_nowhere_else(
     assert len(person.model.requests) == 1
 
     headers = [("retry-after-ms", "1")]
-    person.model.script = lambda asked: Fail(429, "Usage limit reached", "rate_limit_error", headers)
+    person.model.script = lambda asked: Fail(
+        429, "Usage limit reached", "rate_limit_error", headers
+    )
     with pytest.raises(HarnessError) as raised:
         ask()
     assert cause_of(str(raised.value)) == "limit"
@@ -97,7 +101,9 @@ def test_only_a_change_of_provider_or_account_is_another_destination(home, tmp_p
         return destination(route, env | {"OPENCODE_AUTH_CONTENT": json.dumps({"openai": login})})
 
     assert at() == at(env | {"GROQ_API_KEY": "x"}, {"theme": "dark", "model": "openai/large"})
-    assert at(type="oauth", accountId="a", access="1") == at(type="oauth", accountId="a", access="2")
+    assert at(type="oauth", accountId="a", access="1") == at(
+        type="oauth", accountId="a", access="2"
+    )
     named = {"provider": {"openai": {"options": {"apiKey": "{env:WORK_KEY}"}}}}
     others = [
         *(at(), at(env | {"OPENAI_API_KEY": "two"}), at(env | {"OPENAI_BASE_URL": "http://a"})),

@@ -22,6 +22,7 @@ from hardwon.cli.common import (
     refuse_inside_run,
     say,
 )
+from hardwon.cli.join import JOINING, Unconfirmed, make_store, new_in_pointer
 from hardwon.errors import HardwonError, HarnessError, Invalid, Missing
 from hardwon.guard.display import counted
 from hardwon.harnesses.registry import NAMES, get_harness
@@ -34,7 +35,7 @@ from hardwon.integrations.install.claude_memory import Moved
 from hardwon.integrations.install.edits import Setting
 from hardwon.integrations.install.installer import Target
 from hardwon.judges.resolve import resolve_judge
-from hardwon.store.locate import EVERYWHERE, data_folder, default_store, pointer_path, project_of
+from hardwon.store.locate import EVERYWHERE, data_folder, default_store, project_of
 from hardwon.store.off_switch import why_off
 
 
@@ -45,6 +46,7 @@ def switch_on(
     daily_calls: int | None,
     bring: bool | None,
     reflect: bool | None,
+    join: bool | None,
     dry_run: bool,
     yes: bool,
     as_json: bool,
@@ -62,11 +64,14 @@ def switch_on(
     say(f"Judge: {summary['judge']}, at most {cap} calls a day.", err=as_json)
     agreed = install_reflection.default_answer(target, installs, summary["judge"], yes)
     agreed = summary["reflect"] = agreed if reflect is None else reflect
+    team = _team_to_join(join, yes)
     if not dry_run:
         if reflect is False and not is_new:  # To withdraw takes no confirmation.
             record_consent(target.data, harness, target.scope, False)
-        if changes or is_new:
-            confirm(f"Switch hardwon on for {harness} in {_place(target)}?", yes)
+        if changes or is_new or team:
+            joining = ", and join" if team else ""
+            confirm(f"Switch hardwon on for {harness} in {_place(target)}{joining}?", yes)
+        _join(team, yes)
         had_agreed = consent_of(target.data, harness, target.scope).agreed
         agreed = install_reflection.ask_for_future(target, summary["judge"], agreed, yes)
         summary["reflect"] = agreed
@@ -147,6 +152,33 @@ def switch_off(
         print_json(reports)
 
 
+def _team_to_join(join: bool | None, yes: bool) -> Unconfirmed | None:
+    """Show the URLs that the install's question also confirms. `--yes` alone confirms none."""
+    if named_store() or not (join or (join is None and not yes and sys.stdin.isatty())):
+        return None
+    if (team := _unconfirmed()) is not None:
+        team.show()
+        say(f"{JOINING} To install without them, pass --no-join.", err=True)
+    return team
+
+
+def _unconfirmed() -> Unconfirmed | None:
+    try:
+        team = new_in_pointer(keeps_remote=True)
+    except HardwonError as error:  # A clone's file must not keep anyone from installing.
+        say(f"This project's team cannot be joined. {error}", err=True, fg="yellow")
+        return None
+    return team if team.is_open else None
+
+
+def _join(team: Unconfirmed | None, yes: bool) -> None:
+    try:
+        if team:
+            make_store(default_store(), team.remote, joins=True, yes=yes)
+    except HardwonError as error:  # Learning does not wait for a remote.
+        say(f"{error} To try joining again, run 'hardwon init'.", err=True, fg="yellow")
+
+
 def _offer_past(target: Target, store: Store | None, judge: str, yes: bool, asked: bool) -> None:
     if store is None:
         say("To learn from a project's past conversations, run 'hardwon reflect' in it.", err=True)
@@ -197,7 +229,7 @@ def _what_is_off(target: Target) -> str:
 
 def _print_store(store: Store, err: bool) -> None:
     say(f"Its notes are kept in {store.path}.", err=err)
-    if pointer_path().is_file() and store.repo.remote is None:
+    if _unconfirmed():
         say("This project shares its notes with a team. Run 'hardwon init' to join.", err=True)
 
 

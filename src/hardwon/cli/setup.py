@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from hardwon.api import Store
 from hardwon.cli.common import (
     confirm,
     json_option,
@@ -16,7 +15,6 @@ from hardwon.cli.common import (
     named_store,
     names_personal,
     open_store,
-    print_first,
     print_json,
     print_rows,
     ready_search,
@@ -25,16 +23,16 @@ from hardwon.cli.common import (
     store_option,
     yes_option,
 )
-from hardwon.errors import FormatError, Missing, Refused
+from hardwon.cli.join import JOINING, make_store, new_in_pointer, show_preview, sync_with_consent
+from hardwon.errors import FormatError
 from hardwon.guard.display import one_line
 from hardwon.harnesses.registry import NAMES
 from hardwon.progress import doing
 from hardwon.store.locate import POINTER, data_folder, default_store
-from hardwon.store.pointer import read_pointer, read_shared, require_no_login, write_pointer
+from hardwon.store.pointer import read_pointer, require_no_login, write_pointer
 from hardwon.store.requests import is_protected
 
 if TYPE_CHECKING:
-    from hardwon.curation.outgoing import Preview
     from hardwon.judges.questions import Judge
     from hardwon.judges.scoring import Score
 
@@ -59,6 +57,7 @@ _dry_option = click.option("--dry-run", is_flag=True, help="Only show what would
     default=None,
     help="Learn from conversations, by sending scrubbed excerpts to their own provider.",
 )
+@click.option("--join/--no-join", default=None, help=f"Join the team's notes that {POINTER} names.")
 @_dry_option
 @yes_option
 @json_option
@@ -67,7 +66,7 @@ def install(**options: Any) -> None:
     """Make claude, codex or pi learn in every conversation.
 
     It shows what it changes, and asks first. Run it again to change the judge, which by default
-    is the harness itself. --yes alone never sends past conversations.
+    is the harness itself. --yes alone never sends past conversations, and joins no team.
     """
     from hardwon.cli.install_steps import switch_on  # `--help` must not load the installer.
 
@@ -122,18 +121,13 @@ def init(
     named = folder or named_store()
     joins = not (remote or named)
     if joins:
-        remote = _confirm_pointer(yes)
+        remote = read_pointer()
+        if (new := new_in_pointer()).is_open:
+            new.show()
+            confirm(f"{JOINING} Join?", yes)
     elif pointer and remote:
         require_no_login(remote)
-    with doing("Making the store"):
-        store = Store.init(named or default_store(), remote=remote, proposals=proposals)
-        if joins:
-            store.working_in(None).join_shared()
-    if remote and (yes or sys.stdin.isatty() or not store.preview().needs_consent):
-        _sync(store, None, yes)
-    elif remote:
-        _show_preview(store.preview())
-        say("Nothing is pushed until you run 'hardwon sync'.", err=True)
+    store = make_store(named or default_store(), remote, proposals, joins=joins, yes=yes)
     if remote and pointer:
         say(f"Commit {write_pointer(remote)}. Colleagues then join with 'hardwon init'.", err=True)
     elif remote and not named:
@@ -161,7 +155,7 @@ def sync(only_preview: bool, judge: str | None, yes: bool, as_json: bool) -> Non
     refuse_inside_run()
     store = open_store()
     if only_preview:
-        return print_json(store.preview()) if as_json else _show_preview(store.preview(), err=False)
+        return print_json(store.preview()) if as_json else show_preview(store.preview(), err=False)
     with doing("Refreshing the shared stores"):
         faults = store.refresh_shared()
     for name, error in faults.items():
@@ -173,7 +167,7 @@ def sync(only_preview: bool, judge: str | None, yes: bool, as_json: bool) -> Non
         if as_json:
             return print_json({"sha": store.repo.head(), "held": store.held_count()})
         return say(f"Shared stores in step: {len(shared) - len(faults)} of {len(shared)}.")
-    sha = _sync(store, judge, yes)
+    sha = sync_with_consent(store, judge, yes)
     if as_json:
         return print_json({"sha": sha, "held": store.held_count()})
     if is_protected(store.repo):
@@ -189,54 +183,11 @@ def sync(only_preview: bool, judge: str | None, yes: bool, as_json: bool) -> Non
         )
 
 
-def _confirm_pointer(yes: bool) -> str | None:
-    """Ask once about all the URLs in the pointer that are new to this person. Return its remote."""
-    remote = read_pointer()
-    from hardwon.store.create import has_remote  # It loads pygit2, which `--help` must not.
-
-    try:
-        shared = open_store().unconfirmed_shared()
-    except Missing:
-        shared = read_shared()
-    new = None if remote and has_remote(default_store(), "origin", remote) else remote
-    if new:
-        say(f"This project's {POINTER} shares its agents' notes through:\n  {new}", err=True)
-    if shared:
-        say(f"This project's {POINTER} names these shared stores:", err=True)
-        say("\n".join(f"  {name}  {one_line(url)}" for name, url in shared.items()), err=True)
-    if new or shared:
-        confirm("Your agents will read those notes, and push theirs there. Join?", yes)
-    return remote
-
-
 def _warn_if_pointer_differs(remote: str) -> None:
     with suppress(FormatError):
         if read_pointer() in (None, remote):
             return
     say(f"Colleagues join another remote through {POINTER}. --pointer changes that.", err=True)
-
-
-def _sync(store: Store, judge: str | None, yes: bool) -> str:
-    preview = store.preview()
-    if preview.needs_consent:
-        _show_preview(preview)
-        if preview.refusals:
-            raise Refused(preview.refusals)
-        confirm("Push all this to the remote?", yes)
-    with doing("Syncing"):
-        return store.sync(judge)
-
-
-def _show_preview(preview: "Preview", *, err: bool = True) -> None:
-    title = f"Commits to push: {preview.commits}. Files in them: {len(preview.files)}."
-    print_first(title, preview.files, "; 'hardwon sync --preview --json' lists all.", err=err)
-    if preview.personal:
-        say("History would carry these notes about a person:", err=err, fg="yellow")
-        say("\n".join(f"  {path}" for path in preview.personal), err=err, fg="yellow")
-        say("To keep one private, add it with --personal and 'hardwon purge' it here.", err=err)
-    if not err:
-        for refusal in preview.refusals:
-            say(refusal.message, fg="red")
 
 
 @click.command()

@@ -215,6 +215,9 @@ class OpenCode(Profile):
             "nothing was sent. If a plugin sets it, put it in opencode.json, or choose a judge."
         )
 
+    def prepare_home(self, copy: Path) -> None:
+        mark_installed(copy)
+
     def confining_args(self, work: Path, private: Sequence[Path]) -> list[str]:
         return [_HANDS_OFF]  # OpenCode has no sandbox.
 
@@ -248,7 +251,7 @@ def _empty_home(folder: Path) -> dict[str, str]:
 
 def mark_installed(home: Path) -> None:
     """Keep OpenCode from downloading its package for plugins, which ours do not import."""
-    (home / "node_modules").mkdir(parents=True)
+    (home / "node_modules").mkdir(parents=True, exist_ok=True)
     needed = {"dependencies": {"@opencode-ai/plugin": "*"}}
     save(home, "package-lock.json", {"packages": {"": needed}})
 

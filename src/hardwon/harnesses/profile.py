@@ -335,6 +335,9 @@ class Profile:
     def api_name(self) -> str:
         return self.api_alias or self.name
 
+    def prepare_home(self, copy: Path) -> None:
+        """Add what a sandboxed run's new home needs, beside the copied files."""
+
     def confining_args(self, work: Path, private: Sequence[Path]) -> list[str]:
         """Return the arguments that keep it out of the `private` folders without our sandbox."""
         raise NotImplementedError

@@ -27,7 +27,7 @@ from hardwon.integrations.hooks.backlog import (
     describe_waiting,
 )
 from hardwon.integrations.hooks.watchlist import entries
-from hardwon.integrations.install import installer
+from hardwon.integrations.install import claude_plugin, installer
 from hardwon.integrations.install.installer import Target, to_add
 from hardwon.judges.resolve import follows, resolve_judge
 from hardwon.search.finder import has_extra, semantic_is_on
@@ -202,7 +202,10 @@ def _installed(data: Path, cwd: Path) -> dict[str, Target]:
 
 
 def _hooks(data: Path, cwd: Path) -> _Findings:
-    if not (installed := _installed(data, cwd)):
+    installed = _installed(data, cwd)
+    if plugin := claude_plugin.enabled_in(cwd):
+        yield from _plugin(data, cwd, plugin, is_idle=claude_plugin.HARNESS in installed)
+    elif not installed:
         yield "warn", f"None for this project. Run 'hardwon install {'|'.join(NAMES)}'."
     for name, target in installed.items():
         try:
@@ -215,9 +218,29 @@ def _hooks(data: Path, cwd: Path) -> _Findings:
         yield from (("fail", f"{name}: {fault}") for fault in faults)
         if not faults:
             yield "ok", f"{name}: on in {target.project or 'all your projects'}."
-        last = read_json(fault_file(data, name))
-        if last and (age := time.time() - last["time"]) < _RECENT_SECONDS:
-            yield "warn", f"{name}: one failed {age / 60:.0f} minutes ago. {last['message']}"
+        yield from _last_fault(data, name)
+
+
+def _plugin(data: Path, cwd: Path, plugin: str, *, is_idle: bool) -> _Findings:
+    name = claude_plugin.HARNESS
+    if is_idle:
+        yield "ok", f"{name}: the plugin {plugin} adds only its skill, beside your install."
+        return
+    faults = list(claude_plugin.obstacles(cwd))
+    yield from (("fail", f"{name}: {fault}") for fault in faults)
+    if not faults:
+        yield "ok", f"{name}: on by the plugin {plugin}."
+    fix = f"Run 'hardwon install {name}' to"
+    if claude_plugin.has_own_memory(cwd):
+        yield "warn", f"{name}: its own memory is on as well. {fix} import it and switch it off."
+    yield "warn", f"{name}: a plugin learns only from its tool. {fix} be asked about reflection."
+    yield from _last_fault(data, name)
+
+
+def _last_fault(data: Path, name: str) -> _Findings:
+    last = read_json(fault_file(data, name))
+    if last and (age := time.time() - last["time"]) < _RECENT_SECONDS:
+        yield "warn", f"{name}: one failed {age / 60:.0f} minutes ago. {last['message']}"
 
 
 def _outdated_settings(target: Target) -> Iterator[str]:
@@ -267,7 +290,9 @@ def _unreflected(data: Path, store: str, harness: str) -> _Findings:
 
 
 def _judges(data: Path, cwd: Path) -> _Findings:
-    installs, installed = Installs.read(data), _installed(data, cwd)
+    installs, installed = Installs.read(data), list(_installed(data, cwd))
+    if claude_plugin.enabled_in(cwd) and claude_plugin.HARNESS not in installed:
+        installed.append(claude_plugin.HARNESS)
     for spec in dict.fromkeys(map(installs.judge, installed)):
         with contextlib.chdir(data):
             judge = resolve_judge(spec)

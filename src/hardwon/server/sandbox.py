@@ -184,6 +184,7 @@ def _copy_settings(profile: Profile, env: dict[str, str], home: Path) -> dict[Pa
     source = _settings_folder(profile, env)
     copy = home / profile.home_folder
     copy.mkdir(parents=True, exist_ok=True)
+    profile.prepare_home(copy)
     for name in (*profile.settings_files, profile.login_file):
         if (source / name).is_file():
             data = (source / name).read_bytes()

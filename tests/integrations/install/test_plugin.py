@@ -75,7 +75,9 @@ def test_the_plugin_and_an_install_never_double(person, tmp_path, first):
 
 def test_the_skill_remembers_and_the_person_hears_of_the_other_memory(person, tmp_path):
     add_plugin(person, tmp_path / "market")
+    (person.project / ".hardwon.toml").write_text(f'remote = "{tmp_path}/notes.git"')
     with at_terminal(person, "claude", "--permission-mode", "acceptEdits") as terminal:
+        terminal.wait_for("Run 'hardwon init' to join")
         terminal.wait_for("cannot switch Claude Code's own memory off")
         while not any(asked.tool("learn") for asked in person.model.requests):
             turn(person, terminal, "Hello there.")

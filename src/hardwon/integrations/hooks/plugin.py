@@ -6,11 +6,14 @@ nothing is given or learned twice.
 
 import shutil
 import sys
+from contextlib import suppress
 from pathlib import Path
 
+from hardwon.errors import HardwonError
 from hardwon.harnesses.hook_tool import PLUGIN_PREFIX
 from hardwon.harnesses.profile import ALLOWED_TOOLS, OWN_PREFIX, SERVER
 from hardwon.integrations.hook_state import OFF_VARIABLES, HookRequest, Json, editing
+from hardwon.store.locate import pointer_path
 
 # How a person calls the plugin's skill.
 SKILL = f"/{SERVER}:memory "
@@ -41,11 +44,29 @@ def with_permission(event: Json, reply: Json) -> Json:
 
 
 def take_welcome(request: HookRequest) -> str:
-    """Return, once, what the plugin cannot do by itself."""
+    """Return what the plugin cannot do by itself: once for the person, and once for a project."""
+    store = request.store_for(request.cwd)
     with editing(request.data / "plugin.json") as told:
-        if told.get(request.harness):
-            return ""
+        said = [] if told.get(request.harness) else [_welcome(request)]
         told[request.harness] = True
+        if str(store) not in told and _can_join(request.cwd, store):
+            told[str(store)] = True
+            said.append("This project shares its notes with a team. Run 'hardwon init' to join.")
+    return " ".join(said)
+
+
+def _can_join(cwd: Path, store: Path) -> bool:
+    if not pointer_path(cwd).is_file():
+        return False
+    from hardwon.store.create import has_remote
+    from hardwon.store.pointer import read_pointer
+
+    with suppress(HardwonError):  # The start's own line tells of a malformed pointer.
+        return bool((remote := read_pointer(cwd)) and not has_remote(store, "origin", remote))
+    return False
+
+
+def _welcome(request: HookRequest) -> str:
     command = Path(sys.executable).with_name("hardwon")
     is_hidden = command.exists() and not shutil.which("hardwon", path=request.env.get("PATH", ""))
     return (

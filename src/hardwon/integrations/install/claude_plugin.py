@@ -3,7 +3,9 @@
 import json
 import os
 import shlex
+import shutil
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from hardwon.harnesses.claude import LOCAL_SETTINGS, MEMORY_SWITCH, PROFILE, SHARED_SETTINGS
@@ -59,11 +61,18 @@ def enabled_in(cwd: Path) -> str:
     return next((name for name in ours if switches.get(name)), "")
 
 
+def obstacles(cwd: Path) -> Iterator[str]:
+    """Say what keeps the plugin from working although it is enabled."""
+    if _setting(cwd, "disableAllHooks") is True:
+        yield "disableAllHooks in its settings switches the plugin's hooks off. Set it to false."
+    if not shutil.which("python3"):
+        yield "The plugin starts with python3, which is not on PATH. Install Python."
+
+
 def has_own_memory(cwd: Path) -> bool:
     """Return whether Claude Code's own memory is on in a folder."""
-    switches = [each[MEMORY_SWITCH] for each in _layers(cwd) if MEMORY_SWITCH in each]
     is_off = os.environ.get("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "").lower() in ("1", "true")
-    return not is_off and switches[-1:] != [False]
+    return not is_off and _setting(cwd, MEMORY_SWITCH) is not False
 
 
 def holds_this_python() -> bool:
@@ -73,6 +82,10 @@ def holds_this_python() -> bool:
 
 def _plugins() -> Path:
     return PROFILE.home() / "plugins"
+
+
+def _setting(cwd: Path, name: str) -> object:
+    return next((each[name] for each in reversed(_layers(cwd)) if name in each), None)
 
 
 def _layers(cwd: Path) -> list[Json]:
