@@ -245,3 +245,14 @@ def test_a_lesson_of_several_projects_is_offered_for_moving_up(joined, tmp_path,
     assert (common.note.id, common.to) == (note.id, "company")
     joined.move(note.slug, common.to)
     assert other.common_lessons() == []
+
+
+@pytest.mark.parametrize("name", ["company/proxy", "proxy"])
+def test_a_purged_shared_note_leaves_the_projects_runs(joined, name):
+    run = joined.start_run("r")
+    plan = joined.plan_purge(name)
+    assert (plan.stores, plan.removed) == (["company"], ["company/proxy"])
+    assert joined.purge(plan).ok
+    pin = (run.folder / "learning.json").read_text()
+    assert "3128" not in pin
+    assert "proxy" not in pin

@@ -6,8 +6,10 @@ finishes a purge that crashed.
 
 import json
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -207,6 +209,16 @@ def _shared_pins(eraser: Eraser, data: bytes) -> bytes:
     return data if erased == pins else json.dumps(erased).encode()
 
 
+def _section(eraser: Eraser, section: str) -> str:
+    """Drop a section's lines about purged notes. A shared note's link starts with its store."""
+
+    def is_gone(line: str) -> bool:
+        own = re.sub(r"\]\((?!notes/)[\w-]+/", "](", line, count=1)
+        return own != line and not eraser.index(own).strip()
+
+    return eraser.index("".join(filterfalse(is_gone, section.splitlines(keepends=True))))
+
+
 def _line(eraser: Eraser, line: bytes) -> bytes:
     try:
         entry: Any = json.loads(line)
@@ -216,7 +228,7 @@ def _line(eraser: Eraser, line: bytes) -> bytes:
         case ["candidate", {"text": str(text)}] if eraser.is_gone_text(text):
             return b""
         case {"section": str(section)}:
-            erased = eraser.value({**entry, "section": eraser.index(section)})
+            erased = eraser.value({**entry, "section": _section(eraser, section)})
             # Where the personal store is must stay true, whatever its path holds.
             erased["personal"] = entry.get("personal", [])
         case _:
