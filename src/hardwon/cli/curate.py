@@ -281,9 +281,9 @@ def _named_or_all(names: Sequence[str], everything: bool, rejected: bool) -> Seq
 
 
 def current_project(store: Store) -> Path | None:
-    """Return the current project's folder, or None for the personal store or inside a store."""
+    """Return the current project's folder, or None for another of its stores or inside one."""
     root, _ = find_project()
-    return None if store.role.private or root == store.path.resolve() else root
+    return None if store.role.name != "project" or root == store.path.resolve() else root
 
 
 def _is_named(note: Held | Note, names: Sequence[str]) -> bool:
