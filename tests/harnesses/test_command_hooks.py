@@ -1,6 +1,7 @@
 """Turns and questions of Gemini CLI and Copilot CLI: the real binaries, and a scripted model."""
 
 import json
+import tempfile
 from dataclasses import replace
 
 import pytest
@@ -14,6 +15,7 @@ from tests.harnesses import test_harnesses
 from tests.harnesses.test_harnesses import SCHEMA, only, run
 from tests.support.harness import COMMAND_HOOKS, SHELL_ARGS, harness_env, reading
 from tests.support.scripted import Call, Fail, Shell, steps
+from tests.support.stores import git
 
 calls, model, tools = test_harnesses.calls, test_harnesses.model, test_harnesses.tools
 each_harness = pytest.mark.parametrize("name", COMMAND_HOOKS)
@@ -93,7 +95,11 @@ def test_no_permission_is_added_and_a_model_error_fails_the_turn(name, turn, mod
 
 
 @each_harness
-def test_a_question_has_no_tools_hooks_or_files_and_leaves_no_conversation(name, turn, model, home):
+def test_a_question_has_no_tools_hooks_or_files_and_leaves_no_conversation(
+    name, turn, model, home, monkeypatch
+):
+    monkeypatch.setattr(tempfile, "tempdir", str(turn.cwd))  # Anyone may write above its folder.
+    git(turn.cwd, "init", "-q")
     ran = home / "ran"
     hook = {"type": "command", "command": f"touch {ran}"}
     add_server(home, "mine", command="touch", args=[str(ran)])

@@ -178,10 +178,11 @@ def refuse_inside_run() -> None:
 def refuse_agent_while_off() -> None:
     """Refuse if an agent called this command from a conversation that memory has been off for."""
     from hardwon.harnesses.registry import profiles
+    from hardwon.integrations.hook_state import calling_sessions
     from hardwon.store.locate import data_folder
     from hardwon.store.off_switch import was_off
 
-    sessions = filter(None, (os.environ.get(each.session_variable) for each in profiles()))
+    sessions = (session for each in profiles() for session in calling_sessions(each))
     if any(was_off(data_folder(), session) for session in sessions):
         raise Blocked(
             "hardwon has been off in the conversation that is calling this command. "
@@ -315,8 +316,7 @@ judge_option = click.option(
     metavar="JUDGE",
     shell_complete=judges,
     envvar="HARDWON_JUDGE",
-    help="The judge: claude, codex, pi, jev, a model such as anthropic:NAME, py:module:function, "
-    "or none.",
+    help="The judge: a harness, jev, a model such as anthropic:NAME, py:module:function, or none.",
 )
 
 

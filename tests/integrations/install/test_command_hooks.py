@@ -4,12 +4,15 @@ import json
 import subprocess
 import sys
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from hardwon.api import Store
 from hardwon.harnesses.profile import CALL_ID
 from hardwon.integrations.hook_state import fault_file, slots
+from hardwon.reflection import tally
 from hardwon.reflection.history import find_transcripts
 from hardwon.runs.quotes import read_exchange
 from hardwon.store.locate import data_folder
@@ -184,6 +187,7 @@ def test_gemini_gets_the_section_again_after_a_compaction_whose_copies_are_no_pr
     [transcript] = find_transcripts(project=person.project).transcripts
     prompts = [event.text for event in transcript.events() if event.kind == "prompt"]
     assert prompts == ["First.", "Second.", "Third."]
+    assert "quota.md" in tally._notes_given(transcript.path)
 
 
 def test_copilot_at_a_terminal_takes_the_persons_word_and_keeps_the_section(person):
@@ -212,6 +216,27 @@ def test_copilot_at_a_terminal_takes_the_persons_word_and_keeps_the_section(pers
     assert fact in texts(store_of(person))
 
 
+def test_copilots_prompt_waits_for_its_start_and_a_command_brings_back_a_lost_section(person):
+    """At a terminal, it runs the first two hooks at once. Here the prompt's has a head start."""
+    person.install("copilot", "--judge", "none")
+    hooks = json.loads((person.home / ".copilot/hooks/hardwon.json").read_text())["hooks"]
+
+    def send(name, **fields):
+        event = json.dumps({"sessionId": "one", "cwd": str(person.project), **fields})
+        return person.call("bash", "-c", hooks[name][0]["bash"], input=event).stdout
+
+    with ThreadPoolExecutor() as pool:
+        prompt = pool.submit(send, "userPromptSubmitted", prompt="Go.")
+        time.sleep(0.5)
+        assert "# Learned" in send("sessionStart", source="new")
+        assert "# Learned" not in prompt.result()
+    (folder := person.home / ".copilot/session-state/one").mkdir(parents=True)
+    compaction = '{"type":"session.compaction_complete","data":{"success":true}}'
+    (folder / "events.jsonl").write_text(f"{{}}\n{compaction}\n")
+    call = {"toolName": "bash", "toolArgs": {"command": "ls"}}
+    assert ["# Learned" in send("preToolUse", **call) for _ in range(2)] == [True, False]
+
+
 def test_copilot_runs_claude_codes_hooks_to_no_effect(person):
     person.install("claude", "--judge", "none")
     person.install("copilot", "--judge", "none")
@@ -228,6 +253,23 @@ def test_copilot_runs_claude_codes_hooks_to_no_effect(person):
     assert asked.text.count("# Learned") == 1
     assert [slot.harness for slot in slots(data_folder())] == ["copilot"]
     assert store_of(person).held_count() == 1
+
+
+@each_harness
+def test_the_judge_goes_where_the_conversation_went(person, name):
+    usual = person.model
+    person.install(name)
+    with ScriptedModel() as person.model:
+        url = person.model.url
+        (person.project / ".env").write_text(f"GOOGLE_GEMINI_BASE_URL={url}\nGEMINI_API_KEY=work")
+        registry = json.loads((person.home / ".copilot/providers.json").read_text())
+        registry["providers"].append({**registry["providers"][0], "name": "work", "baseUrl": url})
+        registry["models"].append({"id": "large", "provider": "work"})
+        change_settings(person, ".copilot/providers.json", **registry)
+        options = ["--model", "work/large"] if name == "copilot" else []
+        person.talk(name, steps(learn(LESSON), "Done."), "Go.", *options)
+    assert any(map(is_judging, person.model.requests))
+    assert usual.requests == []
 
 
 def test_copilots_judge_is_not_asked_without_the_provider_that_hooks_are_not_told(person):

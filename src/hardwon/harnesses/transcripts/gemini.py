@@ -31,7 +31,9 @@ _ACTIONS: dict[str, Action] = {
     **dict.fromkeys(("glob", "grep_search"), "read"),
 }
 _NOISE = re.compile(rb'\{"\$(?:set|rewindTo)"')
-_HARNESS_TEXT = ("<session_context>", "System: ", "Here is the user's editor context")
+_HARNESS_TEXT = re.compile(
+    r"<session_context>|\[?System: |Here is [a-z ]*the user's editor context"
+)
 _NOT_RUN = re.compile(r"Tool execution (?:blocked|denied|for )|Agent execution stopped")
 
 
@@ -60,7 +62,7 @@ class _Parser(Parser):
         text = own_text(text_of(content))
         if is_result or self.context.subagent or self.memory.get("copying") or not text:
             return []
-        if text.startswith(_HARNESS_TEXT) or "<state_snapshot>" in text:
+        if _HARNESS_TEXT.match(text) or "<state_snapshot>" in text:
             return []
         return [Event("prompt", record["id"], time_of(record), self.context, text)]
 

@@ -38,6 +38,7 @@ from hardwon.integrations.hooks import gaps
 from hardwon.integrations.hooks.hook import Hook
 from hardwon.store.off_switch import is_off, mark_conversation
 
+_START_SECONDS = 2.0
 _MOVED = "hardwon: this project has moved. Run 'hardwon install {}' to go on learning here."
 
 
@@ -84,6 +85,8 @@ def handle(
     # A harness may start a hook through a shell, which may be gone a moment later.
     named = "" if request.listener else request.env.get(profile.pid_variable, "")
     owner = int(named) if named.isdigit() else request.parent
+    if name == "UserPromptSubmit" and profile.starts_late:
+        _await_start(slot, owner)
     tells = bool(known and known.awaited) and not (begins or event.get("agent_id"))
     told = _results(request, slot) if tells and name not in ("Stop", "SessionEnd") else ""
     with _gap_on_fault(slot, bool(handler.later) and not begins), slot.lock():
@@ -99,6 +102,15 @@ def handle(
     if tells and name == "Stop":  # Not under the lock, which the work that it waits for needs.
         reply |= Output(message=_results(request, slot, wait=True)).reply(event)
     return reply
+
+
+def _await_start(slot: Slot, owner: int) -> None:
+    """Let a start's hook go first, or the prompt would begin a run that the start then replaces."""
+    deadline = time.monotonic() + _START_SECONDS
+    while time.monotonic() < deadline:
+        if (state := slot.read()) and state.run and state.owner == owner:
+            return
+        time.sleep(0.02)
 
 
 def _results(request: HookRequest, slot: Slot, *, wait: bool = False) -> str:
@@ -266,6 +278,13 @@ def _record_prompt(hook: Hook) -> None:
     conversation.add_rules(_new_folders(hook))
 
 
+def _before_any_call(hook: Hook) -> Output | None:
+    output, event = _before_call(hook), hook.request.event
+    if event.get(SECTION_LOST) and (run := hook.open().run):
+        return (output or Output()).after(lost_section(run, get_profile(hook.slot.harness), event))
+    return output
+
+
 def _before_call(hook: Hook) -> Output | None:
     """Turn back a command that a `stop` note names, or prepare a call of one of our tools."""
     event = hook.request.event
@@ -377,7 +396,7 @@ def _strings_in(value: object) -> Iterator[str]:
 _HANDLERS = {
     "SessionStart": Handler(_start, _record_start),
     "UserPromptSubmit": Handler(_prompt, _record_prompt),
-    "PreToolUse": Handler(_before_call),
+    "PreToolUse": Handler(_before_any_call),
     "PostToolUse": Handler(_remind, _record_result),
     "PostToolUseFailure": Handler(_remind, _record_result),
     "SubagentStart": Handler(_for_subagent),
