@@ -11,7 +11,7 @@ from hardwon.store.locate import git_top
 
 INLINE = "OPENCODE_CONFIG_CONTENT"
 NAMES = ("opencode.json", "opencode.jsonc")
-_STRING = r'("(?:\\.|[^"\\])*")'
+_STRING = r'("(?:\\.|[^"\\])*"?)'
 
 
 def own_folder(variable: str, default: str, env: Env) -> Path:

@@ -12,7 +12,7 @@ Env = Mapping[str, str]
 
 def without_comments(text: str) -> str:
     """Return JSON that may have comments, without them."""
-    return re.sub(r'(?s)("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?(?:\*/|\Z)', r"\1", text)
+    return re.sub(r'(?s)("(?:\\.|[^"\\])*"?)|//[^\n]*|/\*.*?(?:\*/|\Z)', r"\1", text)
 
 
 def json_object(text: str) -> Json | None:

@@ -37,6 +37,7 @@ def manifest() -> str:
     plugin = {
         "name": SERVER,
         "description": "Agent memory that a team can leave switched on.",
+        "author": {"name": SERVER},
         "license": "MIT",
         "skills": "./plugin/skills",
         "mcpServers": {SERVER: server},
