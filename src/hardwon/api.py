@@ -371,7 +371,7 @@ class Store(Reader):
     @resilient
     def shared_stores(self) -> list[hardwon.SharedStore]:
         """Return the shared stores. One that this person has yet to confirm has no `path`."""
-        return shared.every(self.repo.private, self.context.pointing_project)
+        return shared.every(self.repo.private, self.context.pointing_project, self.context.environ)
 
     def unconfirmed_shared(self) -> dict[str, str]:
         """Return, by name, the URLs that the project's pointer names and that no run reads yet."""

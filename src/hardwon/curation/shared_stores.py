@@ -98,7 +98,7 @@ def _refresh(context: Context, seconds: float) -> HardwonError | None:
 
 
 def _every(context: Context) -> list[SharedStore]:
-    return shared.every(context.repo.private, context.pointing_project)
+    return shared.every(context.repo.private, context.pointing_project, context.environ)
 
 
 def _require_safe(context: Context, store: SharedStore) -> None:

@@ -75,7 +75,7 @@ def role_named(name: str) -> Role:
 
 def further_layers(project: Context, personal: Path | None) -> dict[str, Path]:
     """Return the name and folder of each store that goes with the project's, in lookup order."""
-    joined = shared.in_use(project.repo.private, project.pointing_project)
+    joined = shared.in_use(project.repo.private, project.pointing_project, project.environ)
     roots = {PERSONAL.name: personal, **{each.name: each.path for each in joined}, **project.shared}
     return {name: root for name, root in roots.items() if root and root != project.repo.root}
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from hardwon.errors import FormatError, warn
 from hardwon.files import locked, write_file
-from hardwon.store.locate import pointer_path
+from hardwon.store.locate import POINTER, Env, find_project
 
 # A purge rewrites the `.json` files beside it, and where the stores are must stay true.
 _LIST = "shared-stores"
@@ -47,12 +47,13 @@ def update(private: Path, change: Callable[[list[SharedStore]], list[SharedStore
         write_file(private / _LIST, json.dumps(change(joined(private)), default=str).encode())
 
 
-def every(private: Path, project: str) -> list[SharedStore]:
+def every(private: Path, project: str, env: Env) -> list[SharedStore]:
     """List the stores that the pointer of a `project` folder names, then this person's others."""
     from hardwon.store.pointer import shared_in  # Most runs read no shared store.
 
     own = joined(private)
-    if (named := shared_in(pointer_path(Path(project))) if project else None) is None:
+    named = shared_in(find_project(Path(project), env)[0] / POINTER) if project else None
+    if named is None:
         return own
     paths = {each.url: each.path for each in own}
     listed = [SharedStore(name, url, paths.get(url), True) for name, url in named.items()]
@@ -60,12 +61,12 @@ def every(private: Path, project: str) -> list[SharedStore]:
     return [*listed, *others]
 
 
-def in_use(private: Path, project: str) -> list[SharedStore]:
+def in_use(private: Path, project: str, env: Env) -> list[SharedStore]:
     """List the stores that runs read. A pointer that cannot be read changes nothing."""
     if not (private / _LIST).exists():
         return []
     try:
-        return [each for each in every(private, project) if each.path]
+        return [each for each in every(private, project, env) if each.path]
     except (FormatError, OSError) as error:
         warn(f"Reading the shared stores as they were last confirmed. {error}")
         return joined(private)
