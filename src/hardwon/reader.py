@@ -192,7 +192,8 @@ class Reader:
     @resilient
     def taught_by(self, name: str) -> str:
         """Return the git identity of the person who taught a note, or "" if none is known."""
-        return blame.taught_by(self.repo, self.context.guard(), self.note(name).id)
+        waiting = None if self.repo.view().find(name) else self.repo.review().find(name)
+        return blame.taught_by(self.repo, self.context.guard(), (waiting or self.note(name)).id)
 
     @resilient
     def blame(self, name: str, limit: int | None = None) -> hardwon.Blame:

@@ -124,6 +124,9 @@ def test_a_proven_workflow_is_served_and_an_odd_job_goes_to_the_agent(start):
         api.ok("POST", f"{workflows}/stock/demote")
         after = api.run(agent, trying("stock", {"sku": "four"}))
         assert after["run_id"] in api.harness.requests
+        api.ok("POST", f"{workflows}/stock/restore")
+        assert api.read(workflows)["workflows"][0]["status"] == "trial"
+        assert api.post(f"{workflows}/stock/restore").status_code == 404
 
 
 @pytest.mark.parametrize("how", ["definition", "served", "served, and then learning is off"])

@@ -393,8 +393,9 @@ def _print_table(title: str, rows: Sequence[Sequence[str]], total: int) -> None:
 
 
 def _store_facts(found: "Stats", fates: "Fates") -> list[tuple[str, str]]:
+    from hardwon.evidence.counts import RECENT
+
     ended = _counts(found.outcomes | {"served by a workflow": found.served})
-    decided = found.outcomes["success"] + found.outcomes["failure"]
     judges = [
         f"{use.judge}: {counted(use.calls, 'call')} for {counted(use.runs, 'run')}, "
         f"{use.sent_bytes:,} bytes sent, {use.input_tokens:,} tokens in, {use.output_tokens:,} out"
@@ -403,7 +404,7 @@ def _store_facts(found: "Stats", fates: "Fates") -> list[tuple[str, str]]:
     return [
         ("notes", _counts(found.statuses) or "none"),
         ("runs", f"{found.runs:,}" + (f": {ended}" if ended else "")),
-        ("lately", _runs(found.recent) if found.recent.runs < decided else ""),
+        ("lately", _runs(found.recent) if found.runs > RECENT else ""),
         ("decline", found.decline.summary if found.decline else ""),
         (
             "new notes",

@@ -138,7 +138,8 @@ def taught_by(repo: Repository, guard: Guard, id: str) -> str:
 def teaching_commit(repo: Repository, id: str) -> Commit | None:
     """Return the commit whose author taught a note."""
     view = repo.view()
-    for event in view.ledger.events_about(id, "accepted", "added")[:1]:
+    arrivals = view.ledger.events_about(id, "accepted", "added")
+    for event in (arrivals or view.ledger.events_about(id, "held", "refused"))[:1]:
         records = parse_message(repo.objects.commit(event.sha).message)
         # A held note comes to `main` in its reviewer's commit, later than its run did.
         is_review = ("reviewed", event.run) in [(record.act, record.run) for record in records]

@@ -189,12 +189,6 @@ class Ledger:
             (json.dumps(list(waiting)),),
         ).fetchall()
 
-    def successes(self, limit: int) -> list[bool]:
-        """Say of the last runs that succeeded or failed whether each succeeded, oldest first."""
-        query = "SELECT outcome FROM runs WHERE outcome IN (?, ?) ORDER BY n DESC LIMIT ?"
-        rows = self._db.execute(query, (*DECIDED, limit)).fetchall()
-        return [outcome == "success" for (outcome,) in reversed(rows)]
-
     def served_in(self, workflow: str, runs: Iterable[str]) -> set[tuple[str, str]]:
         """Return (run, ending) for each of these runs whose job the workflow was given."""
         rows = self._db.execute(

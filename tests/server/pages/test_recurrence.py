@@ -34,7 +34,7 @@ def test_mistakes_are_listed_as_the_command_has_them_with_their_trend(store, pag
     later.write_text(re.sub(r'("timestamp": ?")\d{4}', r"\g<1>2999", later.read_text()))
     found = store.working_in(project).mistakes().mistakes
     page.goto("/")
-    page.get_by_role("link", name="Mistakes").click()
+    page.get_by_role("link", name="Mistakes", exact=True).click()
     cards = page.get_by_role("article")
     expect(cards.get_by_role("heading")).to_have_text([each.error for each in found])
     expect(cards.filter(has_text="make <b>")).to_contain_text("None yet")

@@ -12,6 +12,6 @@ PAGE = 15
 
 def show(request: PageRequest) -> Response:
     require_on(request.project or Path.cwd())
-    report = request.store.mistakes()
+    report = request.layers[""].mistakes()
     found, pager = request.paged(PAGE, lambda at: (report.mistakes[at:], len(report.mistakes)))
     return request.render("mistakes", report=report, found=found, pager=pager)

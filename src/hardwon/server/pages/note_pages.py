@@ -6,7 +6,7 @@ from typing import Any
 from starlette.responses import Response
 
 from hardwon.api import Store
-from hardwon.errors import HardwonError, Missing
+from hardwon.errors import HardwonError, Invalid, Missing
 from hardwon.notes.note import Note
 from hardwon.notes.triggers import LABELS
 from hardwon.server.pages.figures import bars
@@ -75,12 +75,15 @@ def show(request: PageRequest, error: HardwonError | None = None) -> Response:
         source=store.context.guard().scrub(source.lstrip(_BOM)) if source and editable else None,
         answers=answers(store, blame.origin.answers),
         plot=plot,
+        overridden=store.role.shared and request.layers[""].overridden(note),
         holdback=store.config().holdback,
         unconfirmed=note.stop and note.path in [each.path for each in store.unconfirmed_stops()],
     )
 
 
 def act(request: PageRequest) -> Response:
+    if request.form.get("do") == "move" and request.layers:
+        return _move(request)
     verb, change = request.action(_ACTIONS)
     try:
         with request.changing() as store:
@@ -90,6 +93,24 @@ def act(request: PageRequest) -> Response:
     except HardwonError as error:
         return show(request, error)
     return request.redirect_with(f"{verb} {note.slug}.", request.here())
+
+
+def _move(request: PageRequest) -> Response:
+    home, to = request.layers[""], request.form.get("to", "")
+    try:
+        if to not in [each.role.name for each in request.layers.values()]:
+            raise Invalid("This project has no such store. Load the page again.")
+        with request.changing() as store:
+            _unchanged_source(store, request.name, request)
+            layer = "" if store is home else f"{store.role.name}/"
+            moved = home.move(layer + store.note(request.name).id, to)
+    except HardwonError as error:
+        return show(request, error)
+    said = f"Moved {moved.note.slug} to the {to} store."
+    if moved.waiting:
+        said += f" It stays in the {moved.source} store too, until it is on this one's remote."
+    there = request.url("notes", moved.note.id, store="" if to == home.role.name else to)
+    return request.redirect_with(said, there, undo=False)  # Moving it back is how to undo it.
 
 
 def show_stale(request: PageRequest) -> Response:

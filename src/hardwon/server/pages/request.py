@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote, urlencode
@@ -49,6 +49,10 @@ class Site:
     """The project folder, in which the files that notes mention should exist."""
     decline: Callable[[], Decline | None] = lambda: None
     """Looks for failing runs in a server's own records, for an agent whose store has none."""
+    home: Store | None = None
+    """The store that `hardwon ui` was opened on, whose other layers can be shown too."""
+    layer: str = ""
+    """The name of the layer that is shown, unless that is `home` itself."""
 
     @property
     def base(self) -> str:
@@ -123,7 +127,18 @@ class PageRequest:
     @property
     def kept(self) -> dict[str, str]:
         """The query that every link and form of this site has to carry."""
-        return {KEY: self.key} if self.key else {}
+        kept = {KEY: self.key, "store": self.site.layer if self.site else ""}
+        return {name: value for name, value in kept.items() if value}
+
+    @cached_property
+    def layers(self) -> dict[str, Store]:
+        """The stores to choose among, by their name in an address, which for the first is empty."""
+        if self.site is None or (home := self.site.home) is None:
+            return {}
+        others: list[Store] = []
+        with suppress(HardwonError):  # Even the page that reports the fault has this menu.
+            others = home.layers()[1:]
+        return {"": home} | {each.role.name: each for each in others}
 
     @contextmanager
     def changing(self) -> Iterator[Store]:
@@ -190,14 +205,16 @@ class PageRequest:
 
     def render(self, template: str, error: HardwonError | None = None, **values: Any) -> Response:
         flash = self._flash.read(self.http)
-        waiting = 0
+        waiting, requests = 0, []
         with suppress(HardwonError):
             waiting = self.store.held_count()
+            requests = self.store.requests()
         frame = {
             "request": self,
             "flash": flash,
             "error": error and str(error),
             "waiting": waiting,
+            "requests": requests,
         }
         response = html(template, frame | values, as_problem(error).status if error else 200)
         if flash is not None:
@@ -207,14 +224,16 @@ class PageRequest:
     def failed(self, error: HardwonError) -> Response:
         return self.render("error", error, status=as_problem(error).status)
 
-    def redirect_with(self, message: str, to: str, card: str = "") -> Response:
+    def redirect_with(
+        self, message: str, to: str, card: str = "", *, undo: bool = True
+    ) -> Response:
         """Redirect to a page that shows `message` once, so that a reload repeats nothing.
 
         If the request made one change, the page offers to undo it, and then to return to `card`.
         """
         response = redirect(to)
         said = " ".join([message, *dict.fromkeys(self._warned)])
-        change = self._changes[0] if len(self._changes) == 1 else ""
+        change = self._changes[0] if undo and len(self._changes) == 1 else ""
         self._flash.put(response, Flash(said, change, card))
         return response
 

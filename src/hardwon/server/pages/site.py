@@ -5,11 +5,13 @@ The overview page is here too. Nothing here needs the server's database.
 
 from collections.abc import Collection
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote
 
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
+from starlette.requests import Request
 from starlette.responses import Response
 
 from hardwon.api import Store
@@ -83,9 +85,16 @@ def local_app(
     """Build the application for `hardwon ui`."""
     sign_in = SignIn(access, _HINT, tickets)
     name = store.role.name.title() if store.role.private else store.path.name
-    site = Site(name, lambda: store, lambda: nullcontext(store), project=project)
-    pages = (*LOCAL_PAGES, *PAGES)
-    routes = [*sign_in.routes(), *(route(page, sign_in, lambda http: site) for page in pages)]
+
+    def find_site(http: Request) -> Site:
+        layer = store.layer(asked) if (asked := http.query_params.get("store")) else store
+        site = Site(name, lambda: layer, lambda: nullcontext(layer), project=project, home=store)
+        if layer is store:
+            return site
+        # Its notes are not about this project's files alone.
+        return replace(site, name=layer.role.name, layer=layer.role.name, project=None)
+
+    routes = [*sign_in.routes(), *(route(page, sign_in, find_site) for page in LOCAL_PAGES + PAGES)]
     return Starlette(
         routes=routes, middleware=[Middleware(AuthMiddleware, access, is_public, sign_in.refuse)]
     )
