@@ -63,7 +63,7 @@ _dry_option = click.option("--dry-run", is_flag=True, help="Only show what would
 @json_option
 @store_option
 def install(**options: Any) -> None:
-    """Make claude, codex or pi learn in every conversation.
+    """Make a harness learn in every conversation.
 
     It shows what it changes, and asks first. Run it again to change the judge, which by default
     is the harness itself. --yes alone never sends past conversations, and joins no team.

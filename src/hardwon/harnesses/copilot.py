@@ -232,7 +232,7 @@ class Copilot(CommandHooksProfile):
                 yield f"disabledMcpServers in {file} switches the tools off. Take {SERVER} out."
 
     def rule_files(self, cwd: Path, below: Sequence[Path], env: Env) -> Iterator[Path]:
-        home, top = self.home(env), find_project(cwd)[0]
+        home, top = self.home(env), find_project(cwd, env)[0]
         yield from with_imports([home / "copilot-instructions.md"], None, env)
         others = filter(None, env.get(_RULES_VARIABLE, "").split(","))
         for folder in (home / "instructions", *(cwd / name for name in others)):

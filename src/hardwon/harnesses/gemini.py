@@ -259,7 +259,7 @@ class Gemini(CommandHooksProfile):
     def rule_files(self, cwd: Path, below: Sequence[Path], env: Env) -> Iterator[Path]:
         chosen = table(config.merged_settings(env, cwd), "context").get("fileName")
         names = [*strings(chosen if isinstance(chosen, list) else [chosen]), *self.project_rules]
-        top = find_project(cwd)[0]
+        top = find_project(cwd, env)[0]
         for folder in (home := self.home(env), *profile.down_to(cwd), *below):
             if folder == home or folder.is_relative_to(top):
                 within = None if folder == home else top

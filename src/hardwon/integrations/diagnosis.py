@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import shlex
+import shutil
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -184,6 +185,9 @@ def _is_level(store: Store, theirs: str) -> bool:
 
 
 def _harness(data: Path, cwd: Path, name: str) -> _Findings:
+    found = list(filter(shutil.which, NAMES))
+    if found and name not in (*found, *_installed(data, cwd)):
+        return  # Few people have every harness.
     try:
         path, version = get_harness(name).check()
     except HarnessError as error:
