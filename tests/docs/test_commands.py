@@ -37,7 +37,7 @@ def parse(words, command=cli, parent=None):
     given, rest, _ = command.make_parser(ctx).parse_args(list(words))
     if "help" in given or "version" in given:
         return None
-    if isinstance(command, click.Group):
+    if isinstance(command, click.Group) and (rest or not command.invoke_without_command):
         return parse(rest[1:], command.resolve_command(ctx, rest)[1], ctx)
     if rest:
         ctx.fail(f"Too many arguments: {rest}")

@@ -17,6 +17,7 @@ from hardwon.store import queries
 from hardwon.store.authors import shown_author
 from hardwon.store.ledger import PastEvent
 from hardwon.store.repository import Repository
+from hardwon.store.request_records import original
 from hardwon.store.review_queue import evidence_path
 from hardwon.store.trailers import parse_message
 from hardwon.store.view import View
@@ -118,7 +119,7 @@ def _find(view: View, name: str) -> Note:
 
 def _step(repo: Repository, guard: Guard, event: PastEvent) -> NoteChange:
     verb, _, detail, run, sha, time = event
-    commit = repo.objects.commit(sha)
+    commit = original(repo.objects, sha, run, event[:3])
     records = [record for record in parse_message(commit.message) if record.run == run]
     judges = (record.judge for record in records)
     # The experiment, and not the judge of the run that completed it, finds that a note hurts.
@@ -140,11 +141,14 @@ def teaching_commit(repo: Repository, id: str) -> Commit | None:
     view = repo.view()
     arrivals = view.ledger.events_about(id, "accepted", "added")
     for event in (arrivals or view.ledger.events_about(id, "held", "refused"))[:1]:
-        records = parse_message(repo.objects.commit(event.sha).message)
+        commit = original(repo.objects, event.sha, event.run, event[:3])
+        records = parse_message(commit.message)
         # A held note comes to `main` in its reviewer's commit, later than its run did.
         is_review = ("reviewed", event.run) in [(record.act, record.run) for record in records]
-        sha = view.curated_in(str(event.run)) if is_review else event.sha
-        return repo.objects.commit(sha) if sha else None
+        if not is_review:
+            return commit
+        sha = view.curated_in(str(event.run))
+        return original(repo.objects, sha, event.run) if sha else None
     return None
 
 
