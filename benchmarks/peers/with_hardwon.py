@@ -52,7 +52,8 @@ class System:
                 METER.count([prompt.system, prompt.user], prompt.schema)
                 shapes, reply = prompt.schema["$defs"], {}
                 for row, shape in prompt.schema["properties"].items():
-                    names = shapes[shape["$ref"].rpartition("/")[2]]["required"]
+                    # A form that several rows share is named.
+                    names = shapes.get(shape.get("$ref", "").rpartition("/")[2], shape)["required"]
                     reply[row] = {
                         name: "yes 99" if name == "general" else "no 99" for name in names
                     }
