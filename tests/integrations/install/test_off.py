@@ -13,7 +13,7 @@ from hardwon.store.locate import data_folder
 from tests.support.harness import COMMAND_HOOKS, HARNESSES, SHELL_ARGS
 from tests.support.installed import Person
 from tests.support.judging import is_judging
-from tests.support.scripted import Call, ScriptedModel, Shell, steps
+from tests.support.scripted import Answer, Call, ScriptedModel, Shell, steps
 from tests.support.stores import git, texts
 
 NOTE = "Run the migrations before the seed script."
@@ -77,8 +77,10 @@ def test_a_conversation_held_while_off_stays_out_with_its_resumes_and_forks(pers
     person.talk(name, steps("Done."), "Go on.", *continuing(name, original, fork=True))
     [fork] = transcripts(person).keys() - {original.path}
     original.path.unlink()
+    assert not any(asked.schema for asked in person.model.requests)
     for _ in range(2):
-        person.talk(name, FAILS)
+        person.talk(name, lambda asked: Answer({"notes": []}) if asked.schema else FAILS(asked))
+        assert "in 3 conversations" not in "".join(each.text for each in person.model.requests)
     assert repeats(person) == 2
     assert "was off" in person.call(*HARDWON.split(), "mistakes", fork).stderr
     assert texts(Store.locate(cwd=person.project)) == [NOTE]
@@ -121,8 +123,10 @@ def test_a_run_with_the_variable_does_its_task_without_memory(person, name):
     assert person.hardwon(*run) == "Done.\n"
     assert not any(NOTE in asked.text or asked.tool("learn") for asked in person.model.requests)
     del person.env["HARDWON_OFF"]
+    assert not any(asked.schema for asked in person.model.requests)
     for _ in range(2):
-        person.talk(name, FAILS)
+        person.talk(name, lambda asked: Answer({"notes": []}) if asked.schema else FAILS(asked))
+        assert "in 3 conversations" not in "".join(each.text for each in person.model.requests)
     assert repeats(person) == 2
 
 
