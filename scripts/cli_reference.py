@@ -27,6 +27,8 @@ VARIABLES = {
     "HARDWON_MANAGED": "hardwon sets it to 1 for an agent that it starts, which silences the hooks",
     "HARDWON_JUDGING": "The same, for a harness that it starts as the judge",
     "HARDWON_CONVERSATION": "A hook sets it for its own background process",
+    "HARDWON_HOOK_OWNER": "A hook's command sets it to the process id of its harness",
+    "HARDWON_HOOK_EVENT": "A hook's command sets it to its event, which Copilot CLI does not name",
     "HARDWON_MCP_TOKEN": "hardwon sets it for Codex, to reach the run's tools",
     "XDG_DATA_HOME": "Holds `hardwon/`, the data folder. Default: `~/.local/share`, or on macOS "
     "`~/Library/Application Support`.",
