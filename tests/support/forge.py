@@ -100,6 +100,14 @@ class Forge:
             (self.bin / each).chmod(0o755)
         monkeypatch.setenv("PATH", f"{self.bin}{os.pathsep}{os.environ['PATH']}")
 
+    def begin(self, files):
+        """Make the first commit, as a host does that is asked for a README."""
+        for name, text in files.items():
+            (self._work / name).write_text(text)
+        git(self._work, "add", "-A")
+        git(self._work, "commit", "-qm", "Initial commit")
+        self._land("main")
+
     def protect(self, words="github"):
         """Decline every push to main from now on. The remote must have a main first."""
         hook = self.path / "hooks" / "pre-receive"
