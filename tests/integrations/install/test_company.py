@@ -6,7 +6,7 @@ import os
 from hardwon import Store
 from tests.integrations.install.test_reflection import BUILD, FIXES, LESSON, Learner
 from tests.support.forge import Forge
-from tests.support.scripted import ScriptedModel, Shell, steps
+from tests.support.scripted import Answer, ScriptedModel, Shell, steps
 from tests.support.server import until
 from tests.support.stores import git
 
@@ -34,7 +34,9 @@ class Colleague(Learner):
             until(lambda: clone.view().has_commit(newest))
             return steps(Shell("sh build.sh"), "It fails.")(asked)
 
-        return self.talk(self.harness, self.scripted(agent), "Build it.").text
+        self.write = lambda asked: Answer({"notes": []})
+        self.chat(self.harness, agent)
+        return [each for each in self.model.requests if each.results][-1].text
 
 
 def repository(path, forge):
