@@ -6,7 +6,7 @@ import subprocess
 from collections import Counter, defaultdict
 
 from tests.faults.children import run
-from tests.faults.world import MARK, text
+from tests.faults.world import MARK, runs_in, text
 from tests.support.stores import all_objects, git
 
 
@@ -54,13 +54,13 @@ def _is_elsewhere(world, mark, places):
 def _shown(world):
     store = world.open()
     curated = git(store, "log", "--format=%(trailers:key=Curated-Run,valueonly)", "main").split()
-    folders = (store.repo.private / "runs").glob("*/learning.json")
-    waiting = {path.parent.name for path in folders} - set(curated)
+    waiting = [each for each in runs_in(store) if each.id not in curated]
     found = {
         "main": store.notes(),
+        "retired": store.notes("retired"),
         "held": store.held(),
         "refused": [entry for entry in store.held(rejected=True) if entry.reason],
-        "pending": [each for id in waiting for each in store.resume_run(id).candidates],
+        "pending": [each for started in waiting for each in started.candidates],
     }
     return _places({place: [each.text for each in notes] for place, notes in found.items()})
 
@@ -81,7 +81,11 @@ def settled(world):
     index = files.pop("MEMORY.md")
     notes = {path: data for path, data in files.items() if path.endswith(".md")}
     entries = map(json.loads, _files(world.path, "refs/hardwon/review", "entries").values())
-    texts = {"main": [data.rpartition("---\n")[2] for data in notes.values()]}
+    retired = [notes.pop(path) for path in [*notes] if "status: retired" in notes[path]]
+    texts = {
+        place: [data.rpartition("---\n")[2] for data in found]
+        for place, found in (("main", notes.values()), ("retired", retired))
+    }
     for entry in entries:
         place = "held" if entry["status"] == "held" else "refused"
         texts.setdefault(place, []).extend([entry["text"]] if entry["reason"] else [])

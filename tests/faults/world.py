@@ -5,9 +5,10 @@ Each note has a mark of its own, whose first word tells the judge what to say of
 
 import re
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
-from hardwon import Store
+from hardwon import Missing, Store
 from tests.faults.children import run
 from tests.support.stores import Judge, git
 
@@ -31,6 +32,13 @@ def note(store, id, say, *marks):
         started.learn("lesson", text(mark))
         say(mark)
     return started
+
+
+def runs_in(store):
+    """The runs that have a folder. A power cut may leave one that noted nothing with no pin."""
+    for pin in sorted((store.repo.private / "runs").glob("*/learning.json")):
+        with suppress(Missing):
+            yield store.resume_run(pin.parent.name)
 
 
 class World:
@@ -134,8 +142,8 @@ class World:
         store = self.open()
         note(store, "last", say, "keep_last_note")
         for each in (store, self.worker()) if self.team else (store,):
-            for folder in sorted((each.repo.private / "runs").glob("*/learning.json")):
-                proposal = each.resume_run(folder.parent.name).propose()
+            for started in runs_in(each):
+                proposal = started.propose()
                 assert proposal.status != "refused", proposal
         report = store.curate(judge())
         assert not report.pending, report.pending
