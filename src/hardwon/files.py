@@ -15,6 +15,8 @@ from hardwon.errors import Contended, Unsafe
 StrPath = str | os.PathLike[str]
 
 LOCK_SECONDS = 120.0
+# Past this many files, one flush of everything is quicker than a flush of each.
+BULK = 200
 # Characters that a file system may ignore when it compares names.
 IGNORABLE = (
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2065\u3164\ufe00-\ufe0f\uffa0\ufff0-\ufff8"
@@ -92,13 +94,68 @@ def flush(descriptor: int) -> None:
     os.fsync(descriptor)
 
 
-def sync(path: Path) -> None:
-    """Flush a file, or a folder's list of names, to disk."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        flush(descriptor)
-    finally:
-        os.close(descriptor)
+def sync(*paths: StrPath) -> None:
+    """Flush files, and folders' lists of names, that are on one disk.
+
+    A drive empties its whole cache at once, so only the last flush asks for that.
+    """
+    if len(paths) > BULK:
+        os.sync()
+        paths = paths[-1:]
+    for number, path in enumerate(paths, 1):
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            (flush if number == len(paths) else os.fsync)(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def make_folder(path: Path, mode: int = 0o777) -> None:
+    """Make a folder and its parents, durably, unless it is there."""
+    if not os.path.isdir(path):
+        make_folder(path.parent)
+        path.mkdir(mode, exist_ok=True)
+        with suppress(PermissionError):  # One may write to a folder that one cannot list.
+            sync(path.parent)
+
+
+class Staging:
+    """New files under temporary names in a folder. Those that are not placed are deleted.
+
+    A power cut can leave a renamed file empty, so they are flushed first. That is quickest once all
+    are written: the disk takes them side by side, and a journal commits once for all.
+    """
+
+    def __init__(self, folder: StrPath, label: str = "") -> None:
+        self._prefix = f"{folder}/.pending-{label}"
+        self._staged: dict[StrPath, str] = {}
+
+    def __enter__(self) -> "Staging":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for staged in self._staged.values():
+            with suppress(OSError):
+                os.unlink(staged)
+
+    def write(self, path: StrPath, data: bytes, mode: int = 0o666) -> None:
+        """Stage what `place` will put at a path."""
+        staged = self._staged[path] = self._prefix + os.urandom(8).hex()
+        descriptor = os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+        try:
+            rest = memoryview(data)
+            while rest:
+                rest = rest[os.write(descriptor, rest) :]
+        finally:
+            os.close(descriptor)
+
+    def flush(self, *others: StrPath) -> None:
+        sync(*self._staged.values(), *others)
+
+    def place(self, path: StrPath) -> None:
+        """Replace a file atomically. That is durable once its folder is flushed."""
+        os.replace(self._staged[path], path)
+        del self._staged[path]
 
 
 def write_file(
@@ -108,18 +165,11 @@ def write_file(
 
     The bytes are staged in the folder `via`, by default the file's own.
     """
-    staged = (via or path.parent) / f".pending-{os.urandom(8).hex()}"
-    try:
-        with open(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-            file.write(data)
-            if durable:
-                file.flush()
-                flush(file.fileno())
-        os.replace(staged, path)
-    except BaseException:
-        with suppress(OSError):
-            staged.unlink()
-        raise
+    with Staging(via or path.parent) as staging:
+        staging.write(path, data, mode)
+        if durable:
+            staging.flush()
+        staging.place(path)
     if durable:
         sync(path.parent)
 

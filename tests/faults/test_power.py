@@ -10,7 +10,7 @@ import pytest
 
 from hardwon import Store
 from tests.faults.checks import recover
-from tests.faults.children import trials
+from tests.faults.children import run, trials
 from tests.faults.power import Disk, record, restore
 from tests.faults.world import ACCEPTED, World, note, text
 from tests.support.stores import git
@@ -120,7 +120,13 @@ def faults_after(point, listing, root, by_hand=False):
     faults = broken_promises(world, ended, under_way)
     if by_hand:
         commit_by_hand(world)
-    return [f"After call {point.at}: {each}" for each in faults or recover(world, under_way)]
+    if "propose" in ended and not run(lambda say: world.open().resume_run("open").closed).value():
+        faults.append("A run that has ended takes notes again.")
+    faults = faults or recover(world, under_way)
+    if by_hand and under_way == "curate":
+        # They may have committed its files. The run stays pending, and is then found to repeat.
+        faults = [each for each in faults if not re.match("Before the next .*'pending']", each)]
+    return [f"After call {point.at}: {each}" for each in faults]
 
 
 def broken_promises(world, ended, under_way):
@@ -137,7 +143,7 @@ def broken_promises(world, ended, under_way):
 
 
 def commit_by_hand(world):
-    """A person comes first, deletes the locks as git tells them to, and commits all that differs."""
+    """A person comes first, deletes the locks as git tells them to, and commits every change."""
     for lock in (world.path / ".git").rglob("*.lock"):
         lock.unlink()
     git(world.path, "commit", "-qam", "By hand", "--allow-empty")
@@ -159,3 +165,28 @@ def test_what_was_not_flushed_does_no_harm(calls, action, trial, tmp_path, chanc
     listing = point.disk.after_cut(chance)
     faults = faults_after(point, listing, tmp_path / "cut", by_hand=trial % 8 in (3, 4))
     assert not faults, "\n".join(faults)
+
+
+@pytest.mark.parametrize(
+    ("action", "path", "finding"),
+    [
+        ("learn", "journal.jsonl", "keep_open_note is in no place"),
+        ("learn", "learning.json", "keep_open_note is in no place"),
+        ("learn", "hardwon/runs", "keep_open_note is in no place"),
+        ("propose", "journal.jsonl", "takes notes again"),
+        ("propose", "refs/heads/runs", "The proposal is gone"),
+        ("curate", "refs/heads", "main has lost its commit"),
+        ("curate", r"objects/\w\w", "main has lost its commit"),
+        ("add", r"pending-checkout-\w+", "A stale file looks like an edit"),
+        ("undo", "disk/store", "A stale file looks like an edit"),
+    ],
+)
+def test_a_missing_flush_is_found(calls, action, path, finding, tmp_path):
+    within = {point.at for point in points(calls, action)}
+    fewer = [
+        call
+        for at, call in enumerate(calls)
+        if not (at in within and call.name == "flush" and re.search(f"{path}$", call.path))
+    ]
+    *_, (point, listing) = flushed_states(fewer, action)
+    assert finding in "\n".join(faults_after(point, listing, tmp_path / "cut"))

@@ -8,9 +8,9 @@ from pathlib import Path
 import pygit2
 
 from hardwon.errors import Blocked, Unsafe
-from hardwon.files import is_safe_path, refuse_links, sync, write_file
+from hardwon.files import Staging, is_safe_path, refuse_links, sync
 from hardwon.git.command import git
-from hardwon.git.objects import BULK, Objects, blob_id, open_index
+from hardwon.git.objects import Objects, blob_id, open_index
 from hardwon.git.refs import MAIN
 from hardwon.git.trees import Delta, Entry
 
@@ -21,6 +21,7 @@ _UNDER_WAY = {
     "rebase-merge": "rebase",
     "rebase-apply": "rebase",
 }
+_STAGED = "checkout-"
 
 
 class Checkout:
@@ -58,20 +59,31 @@ class Checkout:
     def update(self, deltas: Sequence[Delta]) -> None:
         """Bring the paths up to date. Doing it twice is harmless, and an edit is never replaced."""
         index, absent = self._read_index(), _sparse_paths(self._root)
-        bulk = len(deltas) > BULK
-        # Deletions go first, since a folder may take a file's name.
-        for path, old, new in sorted(deltas, key=lambda delta: delta.new is not None):
-            held = self._on_disk(path)
-            if held == _blob(old) or (held is None and path in absent):
-                self._put(path, new, durable=not bulk)
-            if new:
-                mode = pygit2.enums.FileMode(new.mode)
-                index.add(pygit2.IndexEntry(path, pygit2.Oid(hex=new.blob), mode))
-            elif path in index:
-                index.remove(path)
-        if bulk:
-            os.sync()
-        self._write_index(index)
+        self._index = None  # If a write fails, memory is ahead of the disk.
+        with Staging(self._ours.parent, _STAGED) as staging:
+            # Deletions go first, since a folder may take a file's name.
+            deltas = sorted(deltas, key=lambda delta: delta.new is not None)
+            for path, _, new in deltas:
+                if new and new.is_file:
+                    mode = 0o777 if new.mode & 0o100 else 0o666
+                    staging.write(self._root / path, self._objects.blob(new.blob), mode)
+                _stage(index, path, new)
+            index.write()
+            staging.flush(self._ours)
+            for path, old, new in deltas:
+                held = self._on_disk(path)
+                if held == _blob(old) or (held is None and path in absent):
+                    self._put(self._root / path, staging if _blob(new) else None)
+        self._write_index()
+        # Unflushed, an old file could come back after a power cut, and pass for a person's edit.
+        folders = {self._root / folder for delta in deltas for folder in Path(delta.path).parents}
+        sync(*filter(os.path.isdir, sorted(folders)), self._git)
+        self._index = index
+
+    def clear_staged(self) -> None:
+        """Delete the files that a dead writer was about to put in place."""
+        for path in self._ours.parent.glob(f".pending-{_STAGED}*"):
+            path.unlink()
 
     def _on_disk(self, path: str) -> str | None:
         if not is_safe_path(path):
@@ -82,13 +94,11 @@ class Checkout:
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
             return None
 
-    def _put(self, path: str, entry: Entry | None, *, durable: bool) -> None:
-        target = self._root / path
-        if entry and entry.is_file:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            mode = 0o777 if entry.mode & 0o100 else 0o666
-            data = self._objects.blob(entry.blob)
-            write_file(target, data, mode=mode, durable=durable, via=self._ours.parent)
+    def _put(self, target: Path, staging: Staging | None) -> None:
+        if staging:
+            if not target.parent.is_dir():
+                target.parent.mkdir(parents=True)
+            staging.place(target)
         else:
             target.unlink(missing_ok=True)
             with suppress(OSError):
@@ -110,16 +120,11 @@ class Checkout:
         self._index = open_index(self._root, self._ours)
         return self._index
 
-    def _write_index(self, index: pygit2.Index) -> None:
-        self._index = None  # If the write fails, memory is ahead of the disk.
-        index.write()
-        sync(self._ours)
+    def _write_index(self) -> None:
         staged = self._ours.with_suffix(".next")
         staged.unlink(missing_ok=True)
         os.link(self._ours, staged)
         os.replace(staged, self._git / "index")
-        sync(self._git)
-        self._index = index
 
 
 def _sparse_paths(root: Path) -> set[str]:
@@ -133,6 +138,14 @@ def _sparse_paths(root: Path) -> set[str]:
 def _blob(entry: Entry | None) -> str | None:
     """Return an entry's blob in the working tree. Links and submodules are never checked out."""
     return entry.blob if entry and entry.is_file else None
+
+
+def _stage(index: pygit2.Index, path: str, entry: Entry | None) -> None:
+    if entry:
+        mode = pygit2.enums.FileMode(entry.mode)
+        index.add(pygit2.IndexEntry(path, pygit2.Oid(hex=entry.blob), mode))
+    elif path in index:
+        index.remove(path)
 
 
 def _staged(index: pygit2.Index, path: str) -> str | None:

@@ -7,6 +7,7 @@ the difference.
 
 import hashlib
 import heapq
+import os
 import re
 import stat
 import subprocess
@@ -23,7 +24,7 @@ import pygit2
 from pygit2.enums import RepositoryOpenFlag
 
 from hardwon.errors import StoreError, Unsafe
-from hardwon.files import decode, encode, is_safe_path, sync, write_file
+from hardwon.files import BULK, Staging, decode, encode, is_safe_path, sync
 from hardwon.git.command import complaint, git, started
 from hardwon.git.identity import HARDWON, Person
 from hardwon.git.trees import FILE_MODE, Delta, Entry, Recent, Trees
@@ -31,9 +32,8 @@ from hardwon.git.trees import FILE_MODE, Delta, Entry, Recent, Trees
 Kind = Literal["blob", "tree", "commit", "tag"]
 Changes = Mapping[str, bytes | None]
 """New content by path. None deletes."""
+_Put = Callable[[Kind, bytes], str]
 
-# Past this many files, one flush of everything is quicker than a flush of each.
-BULK = 200
 _REMEMBERED_BYTES = 1 << 20
 _READ_FAULTS = (KeyError, ValueError, OSError, pygit2.GitError)
 
@@ -62,7 +62,7 @@ class Commit(NamedTuple):
 class Objects:
     def __init__(self, root: Path) -> None:
         self.root = root
-        self._trees = Trees(self.blob, partial(self.put, "tree"))
+        self._trees = Trees(self.blob)
         # What was just written is read again at once: to check it out, to index it, to curate it.
         self._written: Recent[str, bytes] = Recent(8)
         self._diffs: Recent[tuple[str | None, str | None], list[Delta]] = Recent(64)
@@ -159,10 +159,23 @@ class Objects:
         return str(self._commit(sha).tree_id)
 
     def put(self, kind: Kind, data: bytes) -> str:
-        made = _write_loose(self.root / ".git", kind, data)
-        if kind == "blob" and len(data) <= _REMEMBERED_BYTES:
-            self._written.keep(made, data)
-        return made
+        with self._writing() as put:
+            return put(kind, data)
+
+    @contextmanager
+    def _writing(self) -> Iterator[_Put]:
+        """Yield a function that takes an object. All are written together as the block ends."""
+        new = {}
+
+        def put(kind: Kind, data: bytes) -> str:
+            framed = _framed(kind, data)
+            new[id := _id(framed)] = framed
+            if kind == "blob" and len(data) <= _REMEMBERED_BYTES:
+                self._written.keep(id, data)
+            return id
+
+        yield put
+        _write_loose(f"{self.root}/.git", new)
 
     def files(self, sha: str | None) -> "Files":
         return Files(self._trees, self._root_tree(sha), self.blob)
@@ -185,20 +198,21 @@ class Objects:
         """Make a commit from its first parent and `changes`. No ref moves."""
         parent = parents[0] if parents else None
         tree = self._root_tree(parent)
-        if changes:
-            tree = self._trees.edit(tree, self._write_blobs(changes))
-        tree = tree or self.put("tree", b"")
         when = int(now()) if time is None else time
         # As bytes, since create_commit would read the whole tree back to check that it is one.
-        head = [f"tree {tree}", *(f"parent {sha}" for sha in parents)]
+        head = [f"parent {sha}" for sha in parents]
         head += [f"author {_signature(author or HARDWON, when)}"]
         head += [f"committer {_signature(HARDWON, when)}"]
-        sha = self.put("commit", "\n".join([*head, "", message]).encode())
+        with self._writing() as put:
+            if changes:
+                tree = self._trees.edit(tree, self._write_blobs(changes, put), partial(put, "tree"))
+            tree = tree or put("tree", b"")
+            sha = put("commit", "\n".join([f"tree {tree}", *head, "", message]).encode())
         if len(changes) <= BULK:
             self._diffs.keep((parent, sha), self.diff(parent, sha))
         return sha
 
-    def _write_blobs(self, changes: Changes) -> dict[str, Entry | None]:
+    def _write_blobs(self, changes: Changes, put: _Put) -> dict[str, Entry | None]:
         files = {path: data for path, data in changes.items() if data is not None}
         if not all(map(is_safe_path, files)):
             raise Unsafe("A file's name is not safe to commit. Give it a plain one.")
@@ -206,7 +220,7 @@ class Objects:
             with new_pack(self.root) as pack:
                 blobs = {path: pack.blob(data) for path, data in files.items()}
         else:
-            blobs = {path: self.put("blob", data) for path, data in files.items()}
+            blobs = {path: put("blob", data) for path, data in files.items()}
         return dict.fromkeys(changes) | {path: Entry(blobs[path], FILE_MODE) for path in blobs}
 
     def _commit(self, sha: str) -> pygit2.Commit:
@@ -287,21 +301,26 @@ def blob_id(data: bytes) -> str:
     return _id(_framed("blob", data))
 
 
-def _write_loose(git_dir: Path, kind: Kind, data: bytes) -> str:
-    """Write one object durably. pygit2 would hold the GIL while it waits for the disk."""
-    framed = _framed(kind, data)
-    id = _id(framed)
-    folder = git_dir / "objects" / id[:2]
-    # A tree is largely ids, so compressing it takes long and saves little. Packing does it later.
-    stored = zlib.compress(framed, 0 if kind == "tree" else 1)
+def _write_loose(git_dir: str, objects: Mapping[str, bytes]) -> None:
+    """Write framed objects durably. pygit2 would hold the GIL while it waits for the disk."""
+    top = f"{git_dir}/objects"
+    paths = {f"{top}/{id[:2]}/{id[2:]}": framed for id, framed in objects.items()}
+    folders = [*dict.fromkeys(f"{top}/{id[:2]}" for id in objects)]
     try:
-        if not folder.is_dir():
-            folder.mkdir(exist_ok=True)
-            sync(folder.parent)
-        write_file(folder / id[2:], stored, mode=0o444, via=git_dir / "hardwon")
+        with Staging(f"{git_dir}/hardwon") as staging:
+            for path, framed in paths.items():
+                # A tree is largely ids, so compressing it saves little. Packing does it later.
+                level = 0 if framed.startswith(b"tree") else 1
+                staging.write(path, zlib.compress(framed, level), 0o444)
+            missing = [folder for folder in folders if not os.path.isdir(folder)]
+            for folder in missing:
+                os.makedirs(folder, exist_ok=True)
+            staging.flush(*([top] if missing else []))
+            for path in paths:
+                staging.place(path)
+        sync(*folders)
     except OSError as error:
         raise StoreError(f"Could not write to {git_dir}: {error}") from error
-    return id
 
 
 def _framed(kind: Kind, data: bytes) -> bytes:

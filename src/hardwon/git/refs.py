@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hardwon.errors import Blocked, Contended, StoreError
-from hardwon.files import flush, locked, sync, write_file
+from hardwon.files import Staging, StrPath, locked, make_folder, sync, write_file
 
 MAIN = "refs/heads/main"
 RUNS = "refs/heads/runs/"
@@ -31,6 +31,8 @@ class Refs:
     def __init__(self, git: Path) -> None:
         self._git = git
         self._claims = git / "hardwon"
+        self._ours = self._claims / "our-lock"
+        """Every lock that we take, and the claim that names it, is a link to this file."""
 
     def read(self, ref: str) -> str | None:
         try:
@@ -59,46 +61,54 @@ class Refs:
     def move(self, ref: str, old: str | None, new: str | None) -> None:
         """Compare and swap, durably. None stands for a ref that is not there."""
         path = self._git / ref
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with self.locking(ref, f"{new}\n".encode() if new else b"") as lock:
-            if self.read(ref) != old:
-                raise Contended(f"{ref} was moved by someone else meanwhile. Try again.")
+        make_folder(path.parent)
+        with Staging(self._claims) as staging:
             if new:
-                os.replace(lock, path)
-                sync(path.parent)
-            else:
-                # A deletion that is lost in a power cut is simply done again.
-                self._unpack(ref)
-                path.unlink(missing_ok=True)
+                staging.write(path, f"{new}\n".encode())
+                staging.flush()
+            with self.locking(ref):
+                if self.read(ref) != old:
+                    raise Contended(f"{ref} was moved by someone else meanwhile. Try again.")
+                if new:
+                    staging.place(path)
+                else:
+                    # A deletion that is lost in a power cut is simply done again.
+                    self._unpack(ref)
+                    path.unlink(missing_ok=True)
+        if new:
+            sync(path.parent)
 
     @contextmanager
-    def locking(self, name: str, content: bytes = b"") -> Iterator[Path]:
+    def locking(self, name: str) -> Iterator[None]:
         """Hold git's own lock on a file in `.git`."""
-        claim = self._claims / _claim_on(name)
-        lock = self._git / f"{name}.lock"
-        with claim.open("xb") as file:
-            file.write(content)
-            if content:
-                file.flush()
-                flush(file.fileno())
         try:
-            _link_with_retry(claim, lock)
-            yield lock
+            os.utime(self._ours)  # Others tell a stale lock by its age.
+        except FileNotFoundError:
+            self._ours.touch()
+            sync(self._ours, self._claims)
+        os.link(self._ours, f"{self._claims}/{_claim_on(name)}")
+        try:
+            _link_with_retry(self._ours, self._git / f"{name}.lock")
+            yield
         finally:
-            self._release(claim)
+            self._release(_claim_on(name))
 
     def release_all(self, under: str = "") -> None:
         """Clear the locks that a dead writer of ours left, or only those `under` a prefix."""
+        prefix = _claim_on(under)
         for name in os.listdir(self._claims):
-            if name.startswith(_claim_on(under)):
-                self._release(self._claims / name)
-
-    def _release(self, claim: Path) -> None:
-        lock = self._git / f"{'/'.join(claim.name.split(' ')[1:])}.lock"
+            if name.startswith(prefix):
+                self._release(name)
         with suppress(FileNotFoundError):
-            if lock.samefile(claim):
-                lock.unlink()
-        claim.unlink()
+            if self._ours.stat().st_nlink > 1:  # A power cut may keep a lock, and not its claim.
+                for pattern in [f"{under}*.lock"] if under else ["*.lock", "refs/**/*.lock"]:
+                    for lock in self._git.glob(pattern):
+                        _unlink_if_same(lock, self._ours)
+
+    def _release(self, name: str) -> None:
+        claim = f"{self._claims}/{name}"
+        _unlink_if_same(f"{self._git}/{'/'.join(name.split(' ')[1:])}.lock", claim)
+        os.unlink(claim)
 
     def _packed_lines(self) -> list[str]:
         try:
@@ -127,12 +137,18 @@ def _claim_on(name: str) -> str:
     return f"claim {name.replace('/', ' ')}"
 
 
-def _link_with_retry(claim: Path, lock: Path) -> None:
+def _unlink_if_same(lock: StrPath, ours: StrPath) -> None:
+    with suppress(FileNotFoundError):
+        if os.path.samefile(lock, ours):
+            os.unlink(lock)
+
+
+def _link_with_retry(ours: Path, lock: Path) -> None:
     # An editor's `git status` holds the index for a moment.
     deadline = time.monotonic() + _WAIT_SECONDS
     while True:
         try:
-            return os.link(claim, lock)
+            return os.link(ours, lock)
         except FileExistsError:
             if time.monotonic() > deadline:
                 raise Blocked(lock_is_held(lock)) from None

@@ -36,6 +36,8 @@ def sweep(root: Path) -> None:
         _rebuild_index(root, folder / "index")
     for path in [path for pattern in _LEFTOVERS for path in folder.glob(pattern)]:
         _remove(path)
+    # A deleted ref or an old index must not come back after a power cut, with its objects gone.
+    sync(*folder.glob("refs/**/"), folder)
     with locked(folder / "hardwon" / "fetch.lock"):
         _repack(root, folder / "objects")
     if (shallow := folder / "shallow").exists():

@@ -41,9 +41,8 @@ class Delta(NamedTuple):
 class Trees:
     """Each method takes a tree's id, or None for no tree at all."""
 
-    def __init__(self, read: Callable[[str], bytes], write: Callable[[bytes], str]) -> None:
+    def __init__(self, read: Callable[[str], bytes]) -> None:
         self._read = read
-        self._write = write
         self._recent: Recent[str, _Rows] = Recent(16)
 
     def entry(self, tree: str | None, path: str) -> Entry | None:
@@ -72,7 +71,9 @@ class Trees:
             else:
                 yield Delta(path, _entry(was), _entry(now))
 
-    def edit(self, tree: str | None, changes: Mapping[str, Entry | None]) -> str | None:
+    def edit(
+        self, tree: str | None, changes: Mapping[str, Entry | None], write: Callable[[bytes], str]
+    ) -> str | None:
         """Write a changed tree, and return None if it is empty. A change of None removes a path."""
         rows = self._rows(tree).copy()
         inner: dict[bytes, dict[str, Entry | None]] = {}
@@ -83,14 +84,14 @@ class Trees:
             else:
                 _set(rows, encode(first), entry)
         for name, nested in inner.items():
-            folder = self.edit(_id(rows.get(name)), nested)
+            folder = self.edit(_id(rows.get(name)), nested, write)
             _set(rows, name, Entry(folder, stat.S_IFDIR) if folder else None)
         for first in {path.partition("/")[0] for path in changes}:
             if encode(first) in rows and encode(f"{first}/") in rows:
                 raise Blocked(f"The store would have both a file and a folder named {first}.")
         if not rows:
             return None
-        made = self._write(b"".join(map(rows.__getitem__, sorted(rows))))
+        made = write(b"".join(map(rows.__getitem__, sorted(rows))))
         self._recent.keep(made, rows)
         return made
 

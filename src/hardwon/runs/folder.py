@@ -10,10 +10,10 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from hardwon.errors import FormatError, Refusal, warn
-from hardwon.files import StrPath, flush, locked, refuse_links, sync, write_file
+from hardwon.files import StrPath, flush, locked, make_folder, refuse_links, sync, write_file
 from hardwon.git.refs import RUNS
 from hardwon.notes.layout import JOURNAL, PIN, RUN_LOCK, check_run_id, is_run_id
 from hardwon.notes.note import Candidate
@@ -26,6 +26,8 @@ _PAGES = "read.jsonl"
 _SHARED = "shared.json"
 # A host may name a folder that others can enter.
 _PRIVATE = 0o600
+# The journal has this entry once the pin and the folder are durable.
+_FLUSHED = ["flushed", True]
 MAX_READ_BYTES = 32 * 1024 * 1024
 MAX_PRIVATE_RULES = 4 * 1024 * 1024
 ABANDONED_AFTER = 24 * 3600
@@ -112,6 +114,7 @@ class RunFolder:
         self.path = path
         self.workflows = path / "workflows"
         self._parsed: tuple[bytes, Journal] | None = None
+        self._flushed = False
         refuse_links(path.parent, path.name)
 
     def lock(self) -> AbstractContextManager[None]:
@@ -119,12 +122,16 @@ class RunFolder:
         return locked(self.path / RUN_LOCK)
 
     def create(self) -> None:
-        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        make_folder(self.path.parent)
+        self.path.mkdir(mode=0o700, exist_ok=True)
 
     def remove(self) -> None:
         import shutil  # It is slow to load, and most hooks delete nothing.
 
         shutil.rmtree(self.path, ignore_errors=True)
+
+    def lacks_journal(self) -> bool:
+        return not (self.path / JOURNAL).exists() and self.path.exists()
 
     def touched(self) -> float:
         """Return when the run last wrote anything."""
@@ -139,15 +146,32 @@ class RunFolder:
             if fields.pop("version") == _VERSION and _is_well_formed(pin := Pin(**fields)):
                 return pin
         except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
-            pass
+            # A power cut leaves whole sectors, some of them blank.
+            if (b"\0" in data or len(data) % 512 == 0) and not self._has_more_to_lose():
+                return None
         raise FormatError(f"{self.path / PIN} is damaged or too new. Start under a new run id.")
 
-    def write_pin(self, pin: Pin) -> None:
+    def _has_more_to_lose(self) -> bool:
+        return _line(_FLUSHED) in self._read(JOURNAL) or bool(self.read_journal().candidates)
+
+    def write_pin(self, pin: Pin, *, durable: bool = True) -> None:
+        """Write the pin. If not `durable`, it is flushed before the first entry that is."""
         fields = {"version": _VERSION, **pin._asdict()}
         if shared := fields.pop("shared"):
             write_file(self.path / _SHARED, json.dumps(shared).encode(), mode=_PRIVATE)
-        write_file(self.path / PIN, json.dumps(fields).encode(), mode=_PRIVATE)
-        sync(self.path.parent)
+        write_file(self.path / PIN, json.dumps(fields).encode(), mode=_PRIVATE, durable=durable)
+        if durable:
+            sync(self.path.parent)
+
+    def flush(self) -> None:
+        """Make the run outlive a power cut, since it is about to have something to lose."""
+        if not self._flushed and _line(_FLUSHED) not in self._read(JOURNAL):
+            if not (self.path / PIN).exists():
+                return
+            with self._open(JOURNAL) as journal:
+                sync(self.path / PIN, self.path, self.path.parent)
+                journal.write(_line(_FLUSHED))
+        self._flushed = True
 
     def read_journal(self) -> Journal:
         try:
@@ -260,22 +284,28 @@ class RunFolder:
             return b""
 
     def _entries(self, data: bytes) -> Iterator[Any]:
-        for line in data.split(b"\n"):
+        # After a power cut, blanks may stand for a later entry and the newline before it.
+        for line in data.replace(b"\0", b"\n").split(b"\n"):
             try:
                 yield json.loads(line)
             except ValueError:
                 continue  # Blank, or cut short by a crash before its call returned.
 
     def _append(self, name: str, entry: object, *, durable: bool) -> None:
-        refuse_links(self.path, name)
-        with open(self.path / name, "ab", opener=partial(os.open, mode=_PRIVATE)) as file:
+        if durable:
+            self.flush()
+        with self._open(name) as file:
             first = file.tell() == 0
             file.write(_line(entry))
             if durable:
                 file.flush()
                 flush(file.fileno())
-        if first:
+        if first and durable:
             sync(self.path)
+
+    def _open(self, name: str) -> IO[bytes]:
+        refuse_links(self.path, name)
+        return open(self.path / name, "ab", opener=partial(os.open, mode=_PRIVATE))
 
 
 def new_run_id(label: str) -> str:
@@ -291,11 +321,11 @@ def run_folder(repo: Repository, id: str, folder: StrPath | None = None) -> RunF
     )
 
 
-def write_first_pin(repo: Repository, folder: RunFolder, pin: Pin) -> None:
+def write_first_pin(repo: Repository, folder: RunFolder, pin: Pin, *, durable: bool = True) -> None:
     """Write a new run's pin. A used id starts closed, since the curator would skip its notes."""
     if repo.refs.read(RUNS + pin.run) or repo.view().curated_in(pin.run):
         folder.append("mark", "closed")
-    folder.write_pin(pin)
+    folder.write_pin(pin, durable=durable)
 
 
 def expire(repo: Repository, run: str) -> None:
@@ -319,7 +349,7 @@ def keep_private_rules(repo: Repository, run: str, rules: str) -> None:
         warn("The curator is elsewhere, so its judge lacks the rules that are not committed.")
         return
     folder = _rules_folder(repo)
-    folder.mkdir(mode=0o700, exist_ok=True)
+    make_folder(folder, 0o700)
     with locked(folder / RUN_LOCK):  # A purge recognises the folder by this lock.
         write_file(folder / f"{run}.md", rules.encode(errors="replace"), mode=0o600)
 

@@ -85,7 +85,9 @@ class Run(Delivery):
         candidate = Candidate(call_id or "", kind, text, tuple(evidence), id, False, *triggers)
         if layer := self._router.destination(kind, id, self._reading_guard()):
             candidate = candidate._replace(id=id and layer.own_name(id))
-            return self._run_in(layer)._add(candidate, self.guard())
+            number = self._run_in(layer)._add(candidate, self.guard())
+            self._folder.flush()  # It is this run that proposes the note.
+            return number
         return self._add(candidate, self.guard())
 
     @resilient
@@ -212,7 +214,7 @@ class Run(Delivery):
                 if refusals := run.propose(outcome, untrusted=untrusted).refusals:
                     warn(f"The run's {layer.role.name} notes were not kept. {Refused(refusals)}")
             if "closed" not in journal.marks:
-                self._folder.append("mark", "closed", durable=False)
+                self._folder.append("mark", "closed")
             if earlier := propose.earlier_proposal(self.repo, self.id):
                 return earlier
             state = propose.RunState(self._folder, pin, journal, self.guard())
@@ -244,6 +246,7 @@ class Run(Delivery):
     ) -> "hardwon.WorkflowTool":
         """Return the agent's `workflow` tool, which saves into this run. `ports` are the host's."""
         with self._open():
+            self._folder.flush()
             view = self._context.pinned_view(self.sha)
             saved_workflows.own_records(self._folder, self._pin, view)
         return hardwon.WorkflowTool(

@@ -83,7 +83,7 @@ def start_run(context: Context, id: str, options: StartOptions) -> Run:
         return off_run.OffRun(context, check_run_id(id))
     in_project = bool(options.project or options.into or context.in_project)
     refuse_links_in_git(repo.root)
-    folder = run_folder(repo, check_run_id(id), options.folder)
+    folder = _folder_of(context, check_run_id(id), options.folder)
     secrets = reusable(options.secrets)
     values = listed(options.case_values)
     values += case_values_in(task) if task else []
@@ -115,7 +115,9 @@ def start_run(context: Context, id: str, options: StartOptions) -> Run:
         if earlier is None:
             if in_project:
                 folder.append("mark", IN_PROJECT, durable=False)
-            write_first_pin(repo, folder, pin)
+            # Until it notes something, a run can simply start again. Not so one that may serve a
+            # job, or whose folder holds what its host has done.
+            write_first_pin(repo, folder, pin, durable=bool(pin.workflows or options.folder))
     run = Run(context, folder, pin, secrets, values)
     if earlier and values and not run.closed:
         run.add_case_values(values)
@@ -130,7 +132,7 @@ def resume_run(
     place: StrPath | None,
 ) -> Run:
     """Return a run that was started before. `place` is its folder, if the host chose one."""
-    folder = run_folder(context.repo, id, place)
+    folder = _folder_of(context, id, place)
     pin = _pin_of(folder, id)
     if pin is None and (seed := _curated_seed(context, id)):
         pin = Pin(id, seed, "")
@@ -275,6 +277,13 @@ def _record_for_purge(context: Context, options: StartOptions, elsewhere: Path |
         else:
             remember_once(layer.repo.private, private / "runs")
         remember_layer(private, layer.repo.root)
+
+
+def _folder_of(context: Context, id: str, place: StrPath | None) -> RunFolder:
+    folder = run_folder(context.repo, id, place)
+    if not place and folder.lacks_journal() and _curated_seed(context, id):
+        folder.remove()  # A crash cut its removal short, and it would pass for an open run.
+    return folder
 
 
 def _pin_of(folder: RunFolder, id: str) -> Pin | None:

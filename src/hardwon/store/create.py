@@ -8,7 +8,7 @@ from pathlib import Path
 import pygit2
 
 from hardwon.errors import Invalid, RemoteError, Unreachable, warn
-from hardwon.files import StrPath, refuse_links, sync, write_file
+from hardwon.files import StrPath, make_folder, refuse_links, sync, write_file
 from hardwon.git.command import without_login
 from hardwon.git.refs import MAIN
 from hardwon.notes.layout import CONFIG, INDEX
@@ -57,8 +57,7 @@ def has_remote(root: Path, name: str, url: str) -> bool:
 
 def _open_or_make(root: Path, kind: str) -> Repository:
     refuse_links(root, ".git")
-    root.parent.mkdir(parents=True, exist_ok=True)
-    root.mkdir(mode=0o700, exist_ok=True)
+    make_folder(root, 0o700)
     names = [name for name in os.listdir(root) if not name.startswith((".new-", ".DS_Store"))]
     if names and not (root / ".git").exists():
         raise Invalid(
@@ -80,8 +79,7 @@ def _make_git(root: Path, kind: str) -> None:
         (folder / "hardwon").mkdir()
         if kind:
             (folder / "hardwon" / kind).touch()
-        for name in ("HEAD", "config", "hardwon", "refs", "."):
-            sync(folder / name)
+        sync(*folder.rglob("*"), folder)
         try:
             folder.rename(root / ".git")
         except OSError:
@@ -110,6 +108,7 @@ def _set_remotes(repo: Repository, remote: StrPath | None, proposals: StrPath | 
                     _forget_origin(repo)
                 config[key] = url
                 config[f"remote.{name}.fetch"] = f"+{MAIN}:refs/remotes/{name}/main"
+                sync(repo.root / ".git" / "config", repo.root / ".git")
 
 
 def _forget_origin(repo: Repository) -> None:

@@ -68,6 +68,8 @@ class Writer:
         if not self._intent.exists():
             return
         main, *others = (Move(*move) for move in json.loads(self._intent.read_bytes()))
+        if self._checkout:
+            self._checkout.clear_staged()
         with self._refs.locking("index"):
             now = self._refs.read(MAIN)
             if now == main.old:
