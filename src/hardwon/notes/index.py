@@ -119,6 +119,21 @@ def append_lines(data: bytes, lines: Iterable[str]) -> bytes:
     return file.join([*file.lines, *(line + file.end for line in lines)])
 
 
+def appended_lines(old: bytes, new: bytes) -> list[IndexLine] | None:
+    """Return the lines that an index has gained at its end, if they read the same by themselves.
+
+    That is so if they and the line before them are of the usual form, and close no comment.
+    """
+    if not (old.endswith(b"\n") and new.startswith(old)):
+        return None
+    tail = new[old.rfind(b"\n", 0, -1) + 1 :]
+    texts = [line.rstrip("\r\n") for line in read_lines(tail, INDEX).lines]
+    if any("-->" in text or not re.fullmatch(_USUAL, text) for text in texts):
+        return None
+    gained = len(new[len(old) :].splitlines())
+    return [IndexLine(text, *names_in(text)) for text in texts[len(texts) - gained :]]
+
+
 def _lines_of(data: bytes, path: str) -> dict[int, str]:
     """Find the lines that name only this note. A line that several notes share is left alone."""
     shown, code = _loaded(data)

@@ -8,12 +8,12 @@ from hashlib import sha256
 from hardwon.errors import FormatError
 from hardwon.git.objects import Objects
 from hardwon.git.refs import MAIN, REVIEW
-from hardwon.git.trees import Entry
+from hardwon.git.trees import Delta, Entry
 from hardwon.guard.display import skipped_file
 from hardwon.guard.guard import Guard
-from hardwon.notes.index import IndexLine, drops_line, parse_index, section_line
+from hardwon.notes.index import IndexLine, appended_lines, drops_line, parse_index, section_line
 from hardwon.notes.layout import CAPS, CONFIG, INDEX, is_note_path, tier_of
-from hardwon.notes.note import Note, parse_note
+from hardwon.notes.note import Note, parse_note, slug_of
 from hardwon.notes.triggers import scope_of
 from hardwon.progress import tracked
 from hardwon.store import trigger_index, word_index
@@ -39,6 +39,8 @@ from hardwon.store.view import (
 
 # Runs in flight read the commit that they pinned. An older snapshot is built again on demand.
 _SNAPSHOTS_KEPT = 64
+# With more new notes than this, looking for each in the index costs more than reading it anew.
+_FEW = 64
 # A file's rows: the plain one, and those under a list of harmless values.
 _ROWS_OF = "SELECT id FROM docs WHERE path = ?1 AND blob >= ?2 AND blob < ?2 || '!'"
 _ROW = "SELECT id, status FROM docs WHERE path = ? AND blob = ?"
@@ -73,7 +75,10 @@ def add_snapshot(db: Connection, objects: Objects, ref: str, sha: str) -> None:
         changed = {delta.path for delta in deltas}
         _unmark_readme(db, objects, sha, changed, mask)
         if listing is None or _may_change_listing(db, listing, changed):
-            listing = _add_listing(db, objects, sha, bytes(mask), Guard(allowed=lambda: allowed))
+            guard = Guard(allowed=lambda: allowed)
+            listing = _extend_listing(base, objects, deltas, bytes(mask), guard) or _add_listing(
+                db, objects, sha, bytes(mask), guard
+            )
         if config is None or CONFIG in changed:
             config = _config(objects, sha)
     db.execute(
@@ -136,7 +141,36 @@ def _add_listing(
     shown = _live_lines(db, mask, lines)
     current = current_lines(db, shown)
     intact = not problems and len(shown) == total and current == shown
-    body = {"lines": current, "intact": intact, "problems": problems}
+    return _insert_listing(db, data, lines=current, intact=intact, problems=problems)
+
+
+def _extend_listing(
+    base: View, objects: Objects, deltas: Sequence[Delta], mask: bytes, guard: Guard
+) -> int | None:
+    """Store the index by reading only its new lines, if a change did no more than add notes.
+
+    The guard takes each such line for a text of its own, so its verdict on the others stands.
+    """
+    index = next((delta.new for delta in deltas if delta.path == INDEX), None)
+    notes = [delta for delta in deltas if is_note_path(delta.path)]
+    if not (index and base.listing_id and len(notes) <= _FEW and base.listing.intact):
+        return None
+    old = base.index_data
+    named = old.decode().lower()
+    if any(was or slug_of(path).lower() in named for path, was, _ in notes):
+        return None
+    with suppress(FormatError):
+        data = _read_plain(objects, guard, INDEX, index)
+        lines = appended_lines(old, data)
+        if lines and not guard.check_files("person", {INDEX: data[len(old) :]}):
+            shown = _live_lines(base.db, mask, lines)
+            if len(shown) == len(lines) and current_lines(base.db, shown) == shown:
+                whole = [*base.listing.lines, *shown]
+                return _insert_listing(base.db, data, lines=whole, intact=True, problems=[])
+    return None
+
+
+def _insert_listing(db: Connection, data: bytes, **body: object) -> int | None:
     text = json.dumps(body)
     row = b"notes/" in data, listing_checksum(text), index_checksum(data), text, data
     return db.execute("INSERT INTO listings VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid
