@@ -10,7 +10,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from hardwon.api import Store
-from hardwon.harnesses.profile import read_rule_file
+from hardwon.harnesses.user_files import read_rule_file
 from hardwon.runs.rule_files import Agent
 from hardwon.runs.rules import give_rules
 from tests.support.stores import cli, git, texts

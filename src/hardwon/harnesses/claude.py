@@ -13,24 +13,18 @@ from typing import TYPE_CHECKING, Any
 from hardwon.errors import HarnessError
 from hardwon.harnesses import profile
 from hardwon.harnesses.hook_tool import HOOK_SECONDS, hook_group, parsed
-from hardwon.harnesses.profile import (
-    Launch,
-    Profile,
-    Wiring,
-    flag,
-    read_settings,
-    save,
-    table,
-    without,
-)
+from hardwon.harnesses.launching import Launch, flag, http_server, save, without
+from hardwon.harnesses.profile import Profile
 from hardwon.harnesses.route import Route
 from hardwon.harnesses.rule_imports import imports_in
-from hardwon.harnesses.values import Env, Json, json_object
+from hardwon.harnesses.user_files import down_to, expand_home, files_inside, read_settings
+from hardwon.harnesses.values import Env, Json, json_object, matching, strings, table
 from hardwon.store.locate import find_project, git_top
 
 if TYPE_CHECKING:
     from hardwon.harnesses.base import Binary, Request
     from hardwon.harnesses.stream import Reader, Usage
+    from hardwon.harnesses.wiring import Wiring
 
 HEADLESS = ["-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]
 APPEND = "--append-system-prompt-file"
@@ -156,12 +150,8 @@ class Claude(Profile):
             if self.continues(request) and not request.resume:
                 args += ["--system-prompt-snapshot", "off"]  # or the old prompt is replayed
         if request.tools:
-            server = {
-                "type": "http",
-                "url": request.tools.url,
-                "headers": {"Authorization": f"Bearer {request.tools.token}"},
-                "alwaysLoad": True,  # or the tools hide behind a search
-            }
+            # Or the tools hide behind a search.
+            server = http_server(request.tools) | {"alwaysLoad": True}
             args += [
                 "--mcp-config",
                 save(folder, "mcp.json", {"mcpServers": {profile.SERVER: server}}),
@@ -265,7 +255,7 @@ class Claude(Profile):
         globs = (
             read_settings(f).get("claudeMdExcludes") for f in (home / "settings.json", *settings)
         )
-        excluded = "|".join(_glob_pattern(glob) for each in globs for glob in profile.strings(each))
+        excluded = "|".join(_glob_pattern(glob) for each in globs for glob in strings(each))
         seen: set[Path] = set()
 
         def loaded(files: Iterable[Path], within: Path | None, hops: int = 0) -> Iterator[Path]:
@@ -274,7 +264,7 @@ class Claude(Profile):
                     seen.add(real)
                     yield file
                     if hops < _IMPORT_HOPS:
-                        imported = profile.files_inside(within, imports_in(real, env))
+                        imported = files_inside(within, imports_in(real, env))
                         yield from loaded(imported, within, hops + 1)
 
         for folder in (*map(Path, _MANAGED_FOLDERS), home):
@@ -284,9 +274,9 @@ class Claude(Profile):
         known = (table(projects, str(folder)) for folder in (top, cwd))
         agreed = any(each.get("hasClaudeMdExternalIncludesApproved") for each in known)
         within = None if agreed else top
-        for folder in (*profile.down_to(cwd), *below):
+        for folder in (*down_to(cwd), *below):
             bound = within and (within if folder.is_relative_to(within) else folder)
-            rules = profile.files_inside(bound, _markdown_in(folder / ".claude" / "rules"))
+            rules = files_inside(bound, _markdown_in(folder / ".claude" / "rules"))
             has_own = any(os.path.isfile(folder / name) for name in self.project_rules)
             names = [*self.project_rules, "CLAUDE.local.md", *(() if has_own else _FALLBACK_RULES)]
             yield from loaded([*(folder / name for name in names), *rules], within)
@@ -308,8 +298,8 @@ class Claude(Profile):
         env = {**env, **settings["env"]}
         account = table(read_settings(state_file(env)), "oauthAccount")
         return [
-            profile.matching(env, _ACCOUNT_VARIABLES),
-            profile.matching(env, _CLOUD_VARIABLES) if _is_on(env, *_CLOUD_SWITCHES) else {},
+            matching(env, _ACCOUNT_VARIABLES),
+            matching(env, _CLOUD_VARIABLES) if _is_on(env, *_CLOUD_SWITCHES) else {},
             [settings.get(name) for name in _LOGIN_SETTINGS],
             [account.get("accountUuid"), account.get("organizationUuid")],
             route.args("--bare", "--restricted", "--managed-settings"),
@@ -352,7 +342,7 @@ PROFILE = Claude()
 def state_file(env: Env = os.environ) -> Path:
     """Return the file with Claude Code's account, private MCP servers and list of projects."""
     folder = env.get(Claude.home_variable) or "~"
-    return profile.expand_home(folder, env).absolute() / ".claude.json"
+    return expand_home(folder, env).absolute() / ".claude.json"
 
 
 def missing_logins(route: Route, env: Env, withheld: Iterable[str]) -> list[str]:

@@ -14,25 +14,24 @@ from typing import TYPE_CHECKING, Any
 from hardwon.errors import HarnessError, warn
 from hardwon.harnesses import profile
 from hardwon.harnesses.hook_tool import hook_group
-from hardwon.harnesses.profile import (
-    SERVER,
-    Launch,
-    Profile,
-    Wiring,
-    first_file,
-    flag,
-    read_settings,
-    save,
+from hardwon.harnesses.launching import Launch, flag, save, with_instructions, without
+from hardwon.harnesses.profile import SERVER, Profile
+from hardwon.harnesses.route import Route
+from hardwon.harnesses.user_files import down_to, expand_home, first_file, read_settings
+from hardwon.harnesses.values import (
+    Env,
+    Json,
+    json_object,
+    matching,
+    named_variables,
     strings,
     table,
-    without,
 )
-from hardwon.harnesses.route import Route
-from hardwon.harnesses.values import Env, Json, json_object
 
 if TYPE_CHECKING:
     from hardwon.harnesses.base import Binary, Request
     from hardwon.harnesses.stream import Reader, Usage
+    from hardwon.harnesses.wiring import Wiring
 
 HEADLESS = ["exec", "--skip-git-repo-check"]
 SESSION_COMMANDS = ("resume", "fork")
@@ -131,7 +130,7 @@ class Codex(Profile):
         args += [*extra, "--json", *flag("resume", request.resume), "-"]
         # developer_instructions would replace the user's own, and has no file form: it would have
         # to go in argv or in their configuration. A resumed thread has the instructions already.
-        return Launch(args, profile.with_instructions(request), env)
+        return Launch(args, with_instructions(request), env)
 
     def _trusted_hooks(self, server: str, request: Request, binary: Binary) -> Json:
         """Return the settings that add a run's hooks, and that trust those and no others."""
@@ -254,11 +253,11 @@ class Codex(Profile):
             yield "Codex skips hooks that you have not trusted. Start codex, and type /hooks."
 
     def rule_files(self, cwd: Path, below: Sequence[Path], env: Env) -> Iterator[Path]:
-        home, above = self.home(env), profile.down_to(cwd)
+        home, above = self.home(env), down_to(cwd)
         config = read_settings(home / "config.toml")
         yield from first_file(home, RULE_NAMES)
         if isinstance(name := config.get("model_instructions_file"), str):
-            yield from first_file(home, [str(profile.expand_home(name, env))])
+            yield from first_file(home, [str(expand_home(name, env))])
         marks = strings(config.get("project_root_markers", [".git"]))
         roots = [at for at in above if any(os.path.exists(at / mark) for mark in marks)]
         names = [*RULE_NAMES, *strings(config.get("project_doc_fallback_filenames"))]
@@ -269,8 +268,8 @@ class Codex(Profile):
 
     def rules_limit(self, top: Path, env: Env) -> int:
         configs = [read_settings(at / "config.toml") for at in (self.home(env), top / ".codex")]
-        projects = profile.table(configs[0], "projects")
-        if profile.table(projects, str(top)).get("trust_level") == "untrusted":
+        projects = table(configs[0], "projects")
+        if table(projects, str(top)).get("trust_level") == "untrusted":
             return 0
         user, project = (each.get("project_doc_max_bytes") for each in configs)
         limit = user if isinstance(user, int) else _RULE_BYTES
@@ -315,7 +314,7 @@ class Codex(Profile):
         names = [] if route.value("--ignore-user-config") else ["config.toml"]
         if chosen := route.value("--profile"):
             names.append(f"{chosen}.config.toml")
-        layers = [profile.matching(read_settings(home / name), _ACCOUNT_SETTINGS) for name in names]
+        layers = [matching(read_settings(home / name), _ACCOUNT_SETTINGS) for name in names]
         overrides = [
             each[1]
             for each in route.options
@@ -326,7 +325,7 @@ class Codex(Profile):
             str(home),
             settings,
             # A provider names the variables that hold its key.
-            profile.named_variables(settings, env, "CODEX_API_KEY", "OPENAI_BASE_URL"),
+            named_variables(settings, env, "CODEX_API_KEY", "OPENAI_BASE_URL"),
             table(read_settings(home / "auth.json"), "tokens").get("account_id"),
             route.args("--oss", "--local-provider"),
         ]

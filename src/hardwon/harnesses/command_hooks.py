@@ -15,7 +15,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hardwon.harnesses.profile import OWN_PREFIX, OWN_TOOLS, Profile, save
+from hardwon.harnesses.launching import save
+from hardwon.harnesses.profile import OWN_PREFIX, OWN_TOOLS, Profile
 from hardwon.harnesses.values import Json, json_object
 
 if TYPE_CHECKING:
@@ -39,8 +40,10 @@ class CommandHooksProfile(Profile):
         own = name.removeprefix(self.tool_prefix)
         return OWN_PREFIX + own if own != name and own in OWN_TOOLS else name
 
-    def own_tools_pattern(self) -> str:
-        return f"{self.tool_prefix}({'|'.join(OWN_TOOLS)})"
+    def watched_tools(self) -> str:
+        """Return the pattern of the tools that get a hook before their call."""
+        own = f"{self.tool_prefix}({'|'.join(OWN_TOOLS)})"
+        return "|".join([*self.shell_tools, *self.subagent_tools, own])
 
     def relay_command(self, folder: Path, server: ToolServer) -> str:
         """Return the command of a run's hooks, for a shell."""

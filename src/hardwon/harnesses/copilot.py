@@ -24,15 +24,26 @@ from hardwon.harnesses.command_hooks import (
     withheld_obstacle,
 )
 from hardwon.harnesses.hook_tool import HOOK_SECONDS
-from hardwon.harnesses.profile import SERVER, Launch, Wiring, flag, save, table, without
+from hardwon.harnesses.launching import Launch, as_task, flag, http_server, save, without
+from hardwon.harnesses.profile import SERVER
 from hardwon.harnesses.route import Route
 from hardwon.harnesses.rule_imports import with_imports
-from hardwon.harnesses.values import Env, Json
+from hardwon.harnesses.user_files import down_to, read_with_comments
+from hardwon.harnesses.values import (
+    Env,
+    Json,
+    matching,
+    strings,
+    table,
+    without_comments,
+    without_last_commas,
+)
 from hardwon.store.locate import find_project
 
 if TYPE_CHECKING:
     from hardwon.harnesses.base import Binary, Request
     from hardwon.harnesses.stream import Reader, Usage
+    from hardwon.harnesses.wiring import Wiring
 
 HEADLESS = ["--output-format", "json"]
 # A command that fails is a call that succeeds, and says so last. Older versions say "exited".
@@ -116,8 +127,7 @@ class Copilot(CommandHooksProfile):
             theirs = (request.env or os.environ).get(_RULES_VARIABLE)
             env[_RULES_VARIABLE] = ",".join(filter(None, [theirs, str(rules)]))
         if tools := request.tools:
-            headers = {"Authorization": f"Bearer {tools.token}"}
-            server = {"type": "http", "url": tools.url, "headers": headers, "tools": ["*"]}
+            server = http_server(tools) | {"tools": ["*"]}
             file = save(folder, "mcp.json", {"mcpServers": {SERVER: server}})
             args += ["--additional-mcp-config", f"@{file}", f"--allow-tool={SERVER}"]
             if tools.hooks:
@@ -131,7 +141,7 @@ class Copilot(CommandHooksProfile):
             extra = [*without(extra, "--available-tools"), f"--available-tools={SERVER}"]
         if not request.own_memory:
             extra = without(extra, "--enable-memory")
-        return Launch([*args, *extra], _as_text(request.prompt), env)
+        return Launch([*args, *extra], as_task(request.prompt), env)
 
     def launch_question(
         self, request: Request, schema: Json, folder: Path, binary: Binary
@@ -141,8 +151,8 @@ class Copilot(CommandHooksProfile):
         home, work = folder / "home", folder / "work"
         link_files(self.home(env), home, ["providers.json"])
         state = self._settings("config.json", env)
-        save(home, "config.json", profile.matching(state, r"(?i).*(user|token|login).*"))
-        settings = profile.matching(self._settings("settings.json", env), "model|proxy.*")
+        save(home, "config.json", matching(state, r"(?i).*(user|token|login).*"))
+        settings = matching(self._settings("settings.json", env), "model|proxy.*")
         save(home, "settings.json", settings | {"disableAllHooks": True})
         save(home, "copilot-instructions.md", asking_for(request, schema))
         work.mkdir()
@@ -157,7 +167,7 @@ class Copilot(CommandHooksProfile):
         own["GIT_CEILING_DIRECTORIES"] = str(folder)
         if route.value("offline"):
             own["COPILOT_OFFLINE"] = "true"
-        return Launch(args, _as_text(request.prompt), own, work)
+        return Launch(args, as_task(request.prompt), own, work)
 
     def wire(self, wiring: Wiring) -> None:
         # The hooks run in all projects, and look up whether a project is on.
@@ -169,10 +179,12 @@ class Copilot(CommandHooksProfile):
         server = {"type": "local", "command": program, "args": args, "tools": ["*"]}
         wiring.set(self.home() / "mcp-config.json", ("mcpServers", SERVER), server)
 
+    def strict_json(self, text: str) -> str:
+        return without_last_commas(without_comments(super().strict_json(text)))
+
     def _hook(self, event: str, command: str) -> Json:
         line = shell_line(command, f"{_EVENT_VARIABLE}={event}")
-        tools = "|".join([*self.shell_tools, *self.subagent_tools, self.own_tools_pattern()])
-        matcher = {"matcher": tools} if event == "preToolUse" else {}
+        matcher = {"matcher": self.watched_tools()} if event == "preToolUse" else {}
         return {"type": "command", **matcher, "bash": line, "timeoutSec": HOOK_SECONDS}
 
     def usual_event(self, sent: Json, env: Env) -> Json:
@@ -218,17 +230,17 @@ class Copilot(CommandHooksProfile):
 
     def paths_in(self, tool: str, given: Json) -> list[str]:
         if tool == "apply_patch":
-            return profile.patched_files("\n".join(profile.strings(list(given.values()))))
+            return profile.patched_files("\n".join(strings(list(given.values()))))
         return super().paths_in(tool, given)
 
     def obstacles(self, wiring: Wiring, cwd: Path, binary: Binary) -> Iterator[str]:
         project = find_project(cwd)[0] / ".github" / "copilot"
         names = ("settings.local.json", "settings.json")
         for file in (*(project / name for name in names), self.home() / "settings.json"):
-            settings = profile.read_with_comments(file) or {}
+            settings = read_with_comments(file) or {}
             if settings.get("disableAllHooks") is True:
                 yield f"disableAllHooks in {file} switches every hook off. Set it to false."
-            if SERVER in profile.strings(settings.get("disabledMcpServers")):
+            if SERVER in strings(settings.get("disabledMcpServers")):
                 yield f"disabledMcpServers in {file} switches the tools off. Take {SERVER} out."
 
     def rule_files(self, cwd: Path, below: Sequence[Path], env: Env) -> Iterator[Path]:
@@ -237,7 +249,7 @@ class Copilot(CommandHooksProfile):
         others = filter(None, env.get(_RULES_VARIABLE, "").split(","))
         for folder in (home / "instructions", *(cwd / name for name in others)):
             yield from sorted(folder.glob("**/*.instructions.md"))
-        for folder in (*profile.down_to(cwd), *below):
+        for folder in (*down_to(cwd), *below):
             if folder.is_relative_to(top):
                 files = [folder / name for name in _RULE_NAMES]
                 files += sorted(folder.glob(".github/instructions/**/*.instructions.md"))
@@ -261,7 +273,7 @@ class Copilot(CommandHooksProfile):
         return route._replace(options=options, obstacle=withheld_obstacle(self, lost))
 
     def hook_login_problem(self, cwd: Path, env: Env) -> str:
-        return withheld_obstacle(self, list(profile.matching(env, _WITHHELD)))
+        return withheld_obstacle(self, list(matching(env, _WITHHELD)))
 
     def default_provider(self, env: Env) -> str:
         is_own = env.get("COPILOT_PROVIDER_BASE_URL") or self._providers(None, env)
@@ -270,7 +282,7 @@ class Copilot(CommandHooksProfile):
     def account(self, route: Route, env: Env) -> object:
         return [
             str(self.home(env)),
-            profile.matching(env, _ACCOUNT_VARIABLES),
+            matching(env, _ACCOUNT_VARIABLES),
             self._settings("config.json", env).get("lastLoggedInUser"),
             self._providers(route.value("--model"), env),
         ]
@@ -295,7 +307,7 @@ class Copilot(CommandHooksProfile):
         return self._settings(env.get("COPILOT_PROVIDERS_CONFIG") or "providers.json", env)
 
     def _settings(self, name: str, env: Env) -> Json:
-        return profile.read_with_comments(self.home(env) / name) or {}
+        return read_with_comments(self.home(env) / name) or {}
 
 
 PROFILE = Copilot()
@@ -332,8 +344,3 @@ def _last_reply(transcript: str, timestamp: int) -> str:
         time.sleep(0.02)
     said = last_records(transcript, b'"type":"assistant.message"')
     return next((each["data"]["content"] for each in said if "agentId" not in each), "")
-
-
-def _as_text(prompt: str) -> str:
-    """Keep Copilot CLI from running a prompt that starts with a slash as one of its commands."""
-    return f"Task: {prompt}" if prompt.lstrip().startswith("/") else prompt

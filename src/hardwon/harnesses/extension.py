@@ -1,4 +1,4 @@
-"""Put together the JavaScript for a harness that has extensions in place of hooks.
+"""What harnesses share that have JavaScript extensions in place of hooks.
 
 An extension is one file: a client that all such harnesses share, and then the harness's own part.
 """
@@ -6,19 +6,39 @@ An extension is one file: a client that all such harnesses share, and then the h
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hardwon.harnesses.profile import HOOK_TOOL, OWN_PREFIX, Wiring, save
-from hardwon.harnesses.values import Json
+from hardwon.harnesses.launching import save
+from hardwon.harnesses.profile import HOOK_TOOL, OWN_PREFIX, Profile
+from hardwon.harnesses.route import Endpoint, Route
+from hardwon.harnesses.values import Env, Json
 
 if TYPE_CHECKING:
-    from hardwon.harnesses.base import Request
+    from hardwon.harnesses.base import Binary, Request
+    from hardwon.harnesses.wiring import Wiring
 
 ANSWER_TOOL = "answer"
 # A judge's extension ends its harness with this line.
 OTHER_PROVIDER = "hardwon: this is not the conversation's provider."
 _NOTICE = "// Written by `hardwon install`, and removed by `hardwon uninstall`. Edits are not kept."
+
+
+class ExtensionProfile(Profile):
+    copies_code = replaces_section = True
+    missing_provider: str
+    """What to say when its judge ends with `OTHER_PROVIDER`."""
+
+    def route_facts(self, event: Json, args: Sequence[str]) -> Json:
+        return {"endpoint": event.get("endpoint")}
+
+    def complete_route(self, route: Route, facts: Json, env: Env) -> Route:
+        endpoint = facts.get("endpoint")
+        return route._replace(endpoint=Endpoint(*endpoint) if endpoint else None)
+
+    def login_problem(self, judge: str, reported: str, binary: Binary) -> str | None:
+        return self.missing_provider if OTHER_PROVIDER in reported else None
 
 
 def install(wiring: Wiring, file: Path, *parts: str) -> None:

@@ -26,15 +26,26 @@ from hardwon.harnesses.command_hooks import (
     withheld_obstacle,
 )
 from hardwon.harnesses.hook_tool import HOOK_SECONDS
-from hardwon.harnesses.profile import SERVER, Launch, Wiring, flag, save, strings, table
+from hardwon.harnesses.launching import (
+    Launch,
+    as_task,
+    flag,
+    http_server,
+    save,
+    with_instructions,
+    without,
+)
+from hardwon.harnesses.profile import SERVER
 from hardwon.harnesses.route import Route
 from hardwon.harnesses.rule_imports import with_imports
-from hardwon.harnesses.values import Env, Json
+from hardwon.harnesses.user_files import down_to, read_settings
+from hardwon.harnesses.values import Env, Json, matching, strings, table, without_comments
 from hardwon.store.locate import find_project
 
 if TYPE_CHECKING:
     from hardwon.harnesses.base import Binary, Request
     from hardwon.harnesses.stream import Reader, Usage
+    from hardwon.harnesses.wiring import Wiring
 
 HEADLESS = ["--output-format", "stream-json"]
 # It says this to itself after the summary of a compaction.
@@ -88,7 +99,6 @@ class Gemini(CommandHooksProfile):
     # Headless, a start's text is read as the person's: an @ in a note would attach a file, and a
     # resume would drop the text together with the first prompt.
     starts_at_prompt = True
-    allows_comments = True
     hides_variables = True
     shell_mark = "GEMINI_CLI"
     conversation_variables = (
@@ -127,21 +137,19 @@ class Gemini(CommandHooksProfile):
         args = [*HEADLESS, *flag("--model", request.model), *flag("--resume", request.resume)]
         extra = list(request.extra_args)
         if tools := request.tools:
-            headers = {"Authorization": f"Bearer {tools.token}"}
-            server = {"type": "http", "url": tools.url, "headers": headers, "trust": True}
-            config.nested(settings, "mcpServers")[SERVER] = server
+            config.nested(settings, "mcpServers")[SERVER] = http_server(tools) | {"trust": True}
             if allowed := table(settings, "mcp").get("allowed"):
                 settings["mcp"]["allowed"] = [*strings(allowed), SERVER]
-            if profile.without(extra, "--allowed-mcp-server-names") != extra:
+            if without(extra, "--allowed-mcp-server-names") != extra:
                 extra += ["--allowed-mcp-server-names", SERVER]
             hooks, command = config.nested(settings, "hooks"), self.relay_command(folder, tools)
             for event in _RUN_EVENTS if tools.hooks else ():
                 hooks[event] = [*hooks.get(event, ()), self._hook_group(event, command)]
         if request.hands_off:
             policy = save(folder, "policy.toml", _DENY_ALL + _ALLOW_OURS)
-            extra = [*profile.without(extra, "--policy"), "--policy", policy]
+            extra = [*without(extra, "--policy"), "--policy", policy]
         save(own, config.SETTINGS, settings)
-        prompt = _as_text(profile.with_instructions(request), request.cwd)
+        prompt = _as_text(with_instructions(request), request.cwd)
         return Launch([*args, *extra], prompt, {self.home_variable: str(folder)})
 
     def launch_question(
@@ -186,10 +194,12 @@ class Gemini(CommandHooksProfile):
         rule = {"mcpName": SERVER, "toolName": list(profile.ALLOWED_TOOLS), "decision": "allow"}
         wiring.set(self.home() / "policies" / "hardwon.toml", ("rule",), [rule | {"priority": 0}])
 
+    def strict_json(self, text: str) -> str:
+        return without_comments(text)
+
     def _hook_group(self, event: str, command: str) -> Json:
         hook = {"name": SERVER, "type": "command", "command": shell_line(command)}
-        tools = "|".join([*self.shell_tools, *self.subagent_tools, self.own_tools_pattern()])
-        matcher = {"matcher": f"^({tools})$"} if event == "BeforeTool" else {}
+        matcher = {"matcher": f"^({self.watched_tools()})$"} if event == "BeforeTool" else {}
         return {**matcher, "hooks": [hook | {"timeout": HOOK_SECONDS * 1000}]}
 
     def usual_event(self, sent: Json, env: Env) -> Json:
@@ -260,7 +270,7 @@ class Gemini(CommandHooksProfile):
         chosen = table(config.merged_settings(env, cwd), "context").get("fileName")
         names = [*strings(chosen if isinstance(chosen, list) else [chosen]), *self.project_rules]
         top = find_project(cwd, env)[0]
-        for folder in (home := self.home(env), *profile.down_to(cwd), *below):
+        for folder in (home := self.home(env), *down_to(cwd), *below):
             if folder == home or folder.is_relative_to(top):
                 within = None if folder == home else top
                 yield from with_imports((folder / name for name in names), within, env)
@@ -281,8 +291,8 @@ class Gemini(CommandHooksProfile):
         return [
             str(home),
             table(table(settings, "security"), "auth"),
-            profile.matching(variables, _ACCOUNT_VARIABLES),
-            profile.read_settings(home / "google_accounts.json").get("active"),
+            matching(variables, _ACCOUNT_VARIABLES),
+            read_settings(home / "google_accounts.json").get("active"),
         ]
 
     def judge_model(self, route: Route | None) -> str:
@@ -314,7 +324,7 @@ def _unwrapped(text: str) -> str:
 
 def _login_variables(cwd: Path, env: Env) -> Json:
     """Return the variables of a login that Gemini CLI would take from a `.env` file in `cwd`."""
-    found = profile.matching(config.dotenv(cwd, env), f"{_ACCOUNT_VARIABLES}|(?i:.*_proxy)")
+    found = matching(config.dotenv(cwd, env), f"{_ACCOUNT_VARIABLES}|(?i:.*_proxy)")
     return {name: value for name, value in found.items() if name not in env}
 
 
@@ -327,5 +337,4 @@ def _as_text(prompt: str, cwd: Path) -> str:
         return f"\\{found[0]}" if any(os.path.lexists(cwd / n) for n in spellings) else found[0]
 
     mention = r"""(?<!\\)@(?:"([^"\r\n]+)"|((?:\\.|[^\s,;!?()\[\]{}"'`])+))"""
-    prompt = re.sub(mention, escaped, prompt)
-    return f"Task: {prompt}" if prompt.lstrip().startswith(("/", "?", "<")) else prompt
+    return as_task(re.sub(mention, escaped, prompt), "/?<")

@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 
 from hardwon.errors import HarnessError
-from hardwon.harnesses.profile import expand_home, read_rule_file, read_with_comments, table
-from hardwon.harnesses.values import Env, Json
+from hardwon.harnesses.user_files import expand_home, read_rule_file, read_with_comments
+from hardwon.harnesses.values import Env, Json, overlaid, table
 
 HOME_VARIABLE, FOLDER, SETTINGS = "GEMINI_CLI_HOME", ".gemini", "settings.json"
 _ASSIGNMENT = r"""(?m)^[ \t]*(?:export +)?(\w+)[ \t]*=[ \t]*(?:(["'`])(.*?)\2|([^#\r\n]*))"""
@@ -28,13 +28,8 @@ def merged_settings(env: Env, cwd: Path | None) -> Json:
     """Return the user's settings, under those of a project that is trusted."""
     settings = read_with_comments(home(env) / SETTINGS) or {}
     if cwd and is_trusted(cwd, env):
-        return _merged(settings, read_with_comments(cwd / FOLDER / SETTINGS) or {})
+        return overlaid(settings, read_with_comments(cwd / FOLDER / SETTINGS) or {})
     return settings
-
-
-def _merged(under: Json, over: Json) -> Json:
-    tables = (name for name in over if isinstance(over[name], dict))
-    return under | over | {name: _merged(table(under, name), over[name]) for name in tables}
 
 
 def nested(settings: Json, *path: str) -> Json:

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 from hardwon.errors import HarnessError
 from hardwon.harnesses import extension, profile
 from hardwon.harnesses.extension import ANSWER_TOOL, OTHER_PROVIDER
+from hardwon.harnesses.launching import Launch, flag, save, without
 from hardwon.harnesses.opencode_settings import (
     INLINE,
     NAMES,
@@ -26,13 +27,14 @@ from hardwon.harnesses.opencode_settings import (
     project_folders,
     settings,
 )
-from hardwon.harnesses.profile import Launch, Profile, Wiring, flag, matching, save, table
-from hardwon.harnesses.route import Endpoint, Route
-from hardwon.harnesses.values import Env, Json
+from hardwon.harnesses.route import Route
+from hardwon.harnesses.user_files import expand_home, files_inside, first_file
+from hardwon.harnesses.values import Env, Json, matching, named_variables, strings, table
 
 if TYPE_CHECKING:
     from hardwon.harnesses.base import Binary, Request
     from hardwon.harnesses.stream import Reader, Usage
+    from hardwon.harnesses.wiring import Wiring
 
 RULE_NAMES = ("AGENTS.md", "CLAUDE.md", "CONTEXT.md")
 # With a title, it makes no request for one.
@@ -47,7 +49,7 @@ _ACCOUNT_VARIABLES = r"(API_KEY|TOKEN|URL|NAME|PROJECT|LOCATION|CREDENTIALS|PROF
 _VARIABLE_PREFIXES = {"amazon": "AWS(?!_SESSION)", "google": "(GOOGLE|GEMINI|VERTEX)"}
 
 
-class OpenCode(Profile):
+class OpenCode(extension.ExtensionProfile):
     name = "opencode"
     title = "OpenCode"
     oldest = "1.19.5"
@@ -65,8 +67,6 @@ class OpenCode(Profile):
 
     session_variable = "OPENCODE_SESSION_ID"  # Our plugin sets it.
     conversation_variables = (session_variable, "OPENCODE_PID")
-    copies_code = True
-    replaces_section = True
     rule_marks = RULE_NAMES
     rule_switches = tuple(
         f"OPENCODE_DISABLE_{part}"
@@ -81,6 +81,10 @@ class OpenCode(Profile):
     short_options = {"-m": "--model"}  # noqa: RUF012
     headless_arguments = ("run", "serve", "web", "acp", "github")
     address_variables = ("OPENCODE_CONFIG", INLINE)
+    missing_provider = (
+        "The judge opencode does not find the conversation's endpoint in its settings, so "
+        "nothing was sent. If a plugin sets it, put it in opencode.json, or choose a judge."
+    )
 
     variables = "OPENCODE_API_KEY OPENCODE_DISABLE_* ANTHROPIC_* OPENAI_* OPENROUTER_API_KEY"
     settings_files = (*NAMES, "AGENTS.md")
@@ -108,9 +112,7 @@ class OpenCode(Profile):
         setup["restored"] = {INLINE: env.get(INLINE, "")}
         if request.max_cost_usd is not None:  # It reports a request's cost after its calls.
             setup["budget"] = request.max_cost_usd - (request.spent.cost_usd or 0)
-        if setup["handsOff"] and (
-            _is_pure(env) or profile.without(extra, "--pure", "--attach") != extra
-        ):
+        if setup["handsOff"] and (_is_pure(env) or without(extra, "--pure", "--attach") != extra):
             raise HarnessError("OpenCode's tools cannot be switched off while its plugins are.")
         config = parse(env.get(INLINE, ""), request.cwd)
         config["plugin"] = [*config.get("plugin", ()), _plugin(folder, setup)]
@@ -151,7 +153,7 @@ class OpenCode(Profile):
         if tool == "apply_patch":
             return profile.patched_files(str(given.get("patchText")))
         own = [given.get("filePath")] if tool in self.local_tools else []
-        return profile.strings(own) + super().paths_in(tool, given)
+        return strings(own) + super().paths_in(tool, given)
 
     def wire(self, wiring: Wiring) -> None:
         # It has no private project settings, so the hooks look up whether a project is on.
@@ -164,26 +166,19 @@ class OpenCode(Profile):
 
     def rule_files(self, cwd: Path, below: Sequence[Path], env: Env) -> Iterator[Path]:
         home = Path(env.get(self.home_variable) or self.home(env))
-        fallback = profile.expand_home("~/.claude/CLAUDE.md", env)
-        yield from profile.first_file(home, ["AGENTS.md", str(fallback)])
+        fallback = expand_home("~/.claude/CLAUDE.md", env)
+        yield from first_file(home, ["AGENTS.md", str(fallback)])
         folders = project_folders(cwd)
         # Only the first of the names that any folder up to the top has.
         found = ([at / name for at in folders if (at / name).is_file()] for name in RULE_NAMES)
         yield from next(filter(None, found), ())
         for folder in below:
-            yield from profile.first_file(folder, RULE_NAMES)
+            yield from first_file(folder, RULE_NAMES)
         # A clone must not choose which files outside it are read.
-        own = profile.strings(settings(None, env).get("instructions"))
-        for pattern in profile.strings(settings(cwd, env).get("instructions")):
+        own = strings(settings(None, env).get("instructions"))
+        for pattern in strings(settings(cwd, env).get("instructions")):
             top = None if pattern in own else folders[0]
-            yield from profile.files_inside(top, _matches(pattern, folders, env))
-
-    def route_facts(self, event: Json, args: Sequence[str]) -> Json:
-        return {"endpoint": event.get("endpoint")}
-
-    def complete_route(self, route: Route, facts: Json, env: Env) -> Route:
-        endpoint = facts.get("endpoint")
-        return route._replace(endpoint=Endpoint(*endpoint) if endpoint else None)
+            yield from files_inside(top, _matches(pattern, folders, env))
 
     def options_to_reach(self, provider: str, model: str) -> list[tuple[str, str]]:
         return [("--model", f"{provider}/{model}")] if model else []
@@ -201,19 +196,11 @@ class OpenCode(Profile):
             [provider, route.endpoint and route.endpoint.url, entry],
             # Not an OAuth login's tokens, which change by the hour for one account.
             [login.get(name) for name in ("type", "key", "accountId", "enterpriseUrl")],
-            profile.named_variables(json.dumps(entry), env),
+            named_variables(json.dumps(entry), env),
             # Not every provider's key is named after it.
             matching(env, rf"{prefix}\w*_{_ACCOUNT_VARIABLES}\w*")
             or matching(env, ".*_API_KEY|HF_TOKEN"),
         ]
-
-    def login_problem(self, judge: str, reported: str, binary: Binary) -> str | None:
-        if OTHER_PROVIDER not in reported:
-            return None
-        return (
-            "The judge opencode does not find the conversation's endpoint in its settings, so "
-            "nothing was sent. If a plugin sets it, put it in opencode.json, or choose a judge."
-        )
 
     def prepare_home(self, copy: Path) -> None:
         mark_installed(copy)
@@ -260,7 +247,7 @@ def _matches(pattern: str, folders: Sequence[Path], env: Env) -> Iterator[Path]:
     """Yield the files of one of the `instructions`. A URL has none."""
     import glob  # Few projects have any.
 
-    pattern = str(profile.expand_home(pattern, env))
+    pattern = str(expand_home(pattern, env))
     for folder in folders[:1] if os.path.isabs(pattern) else folders:
         names = glob.glob(pattern, root_dir=folder, recursive=True, include_hidden=True)
         yield from (folder / name for name in sorted(names))

@@ -5,13 +5,19 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from hardwon.harnesses.profile import down_to, expand_home, read_rule_file, read_settings, table
-from hardwon.harnesses.values import Env, Json, json_object, without_comments
+from hardwon.harnesses.user_files import down_to, expand_home, read_rule_file, read_settings
+from hardwon.harnesses.values import (
+    Env,
+    Json,
+    json_object,
+    overlaid,
+    without_comments,
+    without_last_commas,
+)
 from hardwon.store.locate import git_top
 
 INLINE = "OPENCODE_CONFIG_CONTENT"
 NAMES = ("opencode.json", "opencode.jsonc")
-_STRING = r'("(?:\\.|[^"\\])*"?)'
 
 
 def own_folder(variable: str, default: str, env: Env) -> Path:
@@ -43,13 +49,13 @@ def settings(cwd: Path | None, env: Env) -> Json:
     """Merge the user's settings and, given a folder, its project's. Placeholders stay in them."""
     merged: Json = {}
     for file in _files(cwd, env):
-        merged = _merged(merged, parse(read_rule_file(file), file.parent))
-    return _merged(merged, parse(env.get(INLINE, ""), cwd or Path.cwd()))
+        merged = overlaid(merged, parse(read_rule_file(file), file.parent), "instructions")
+    return overlaid(merged, parse(env.get(INLINE, ""), cwd or Path.cwd()), "instructions")
 
 
 def parse(text: str, folder: Path) -> Json:
     """Parse JSON with comments. A relative `{file:…}` comes out as one that holds anywhere."""
-    text = re.sub(rf"{_STRING}|,(?=\s*[]}}])", r"\1", without_comments(text))
+    text = without_last_commas(without_comments(text))
     inside = json.dumps(f"{folder}/", ensure_ascii=False)[1:-1]
     return json_object(re.sub(r"\{file:(?![/~])", lambda found: found[0] + inside, text)) or {}
 
@@ -68,13 +74,3 @@ def _files(cwd: Path | None, env: Env) -> Iterator[Path]:
     files += [Path(env[name]) for name in ["OPENCODE_CONFIG"] if env.get(name)]
     files += [folder / name for folder in (*project, *hidden, *named) for name in NAMES]
     return (file for each in files if (file := ((cwd or Path()) / each).absolute()).is_file())
-
-
-def _merged(below: Json, above: Json) -> Json:
-    merged = below | above
-    for name, value in above.items():
-        if isinstance(value, dict):
-            merged[name] = _merged(table(below, name), value)
-        elif name == "instructions" and isinstance(value, list):
-            merged[name] = [*value, *(below[name] if isinstance(below.get(name), list) else ())]
-    return merged

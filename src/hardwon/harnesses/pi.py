@@ -11,15 +11,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hardwon.harnesses import extension, profile
+from hardwon.harnesses import extension
 from hardwon.harnesses.extension import ANSWER_TOOL, OTHER_PROVIDER
-from hardwon.harnesses.profile import Launch, Profile, Wiring, flag, read_settings, save, table
-from hardwon.harnesses.route import Endpoint, Route
-from hardwon.harnesses.values import Env, Json, json_object
+from hardwon.harnesses.launching import Launch, as_task, flag, save
+from hardwon.harnesses.route import Route
+from hardwon.harnesses.user_files import down_to, expand_home, first_file, read_settings
+from hardwon.harnesses.values import Env, Json, json_object, named_variables, table
 
 if TYPE_CHECKING:
     from hardwon.harnesses.base import Binary, Request
     from hardwon.harnesses.stream import Reader, Usage
+    from hardwon.harnesses.wiring import Wiring
 
 # The extensions beside this file: one for a turn that hardwon starts, one for `hardwon install`.
 RUN_EXTENSION, INSTALLED_EXTENSION = "pi.mjs", "pi_installed.js"
@@ -31,7 +33,7 @@ _PROVIDERS = (
 )
 
 
-class Pi(Profile):
+class Pi(extension.ExtensionProfile):
     name = "pi"
     title = "pi"
     oldest = "1.11.0"
@@ -46,8 +48,6 @@ class Pi(Profile):
 
     session_variable = "PI_SESSION_ID"
     conversation_variables = (session_variable,)
-    copies_code = True
-    replaces_section = True
     rule_marks = ("AGENTS.override.md", "AGENTS.md", "CLAUDE.md")
     rule_switches = ("--no-context-files", "-nc")
 
@@ -61,6 +61,10 @@ class Pi(Profile):
     address_variables = ("AZURE_OPENAI_ENDPOINT",)
     sends_arguments = True  # It blanks its own command line.
     records_route_late = True  # It writes its session file with the first answer.
+    missing_provider = (
+        "The judge pi does not find the conversation's provider outside the project, so "
+        "nothing was sent. Move its extension among your own, or choose a judge."
+    )
 
     variables = "PI_* ANTHROPIC_* OPENAI_* AZURE_OPENAI_* " + " ".join(
         f"{provider}_API_KEY" for provider in _PROVIDERS.split()
@@ -77,7 +81,7 @@ class Pi(Profile):
         # Not --append-system-prompt, which would replace the user's APPEND_SYSTEM.md.
         setup = extension.run_setup(request)
         args = [*_base(request, setup, folder), *flag("--session", request.resume)]
-        return Launch([*args, *request.extra_args], _as_text(request.prompt))
+        return Launch([*args, *request.extra_args], as_task(request.prompt))
 
     def launch_question(
         self, request: Request, schema: Json, folder: Path, binary: Binary
@@ -94,7 +98,7 @@ class Pi(Profile):
             *("--system-prompt", save(folder, "system.md", request.instructions)),
             *("--append-system-prompt", f"Give your answer by calling the {ANSWER_TOOL} tool."),
         ]
-        return Launch(args, _as_text(request.prompt))
+        return Launch(args, as_task(request.prompt))
 
     def wire(self, wiring: Wiring) -> None:
         # pi has no private project settings, so the hooks look up whether a project is on.
@@ -102,21 +106,17 @@ class Pi(Profile):
 
     def rule_files(self, cwd: Path, below: Sequence[Path], env: Env) -> Iterator[Path]:
         home = self.home(env)
-        for folder in (home, *profile.down_to(cwd), *below):
-            yield from profile.first_file(folder, RULE_NAMES)
+        for folder in (home, *down_to(cwd), *below):
+            yield from first_file(folder, RULE_NAMES)
         for folder in (home, cwd / ".pi"):
             yield from filter(os.path.isfile, (folder / name for name in SYSTEM_FILES))
 
     def route_facts(self, event: Json, args: Sequence[str]) -> Json:
-        facts = {"endpoint": event.get("endpoint"), "session": event.get("session_id")}
-        return facts | {"mode": event.get("mode")}
+        own = {"session": event.get("session_id"), "mode": event.get("mode")}
+        return super().route_facts(event, args) | own
 
     def is_attended(self, facts: Json, env: Env) -> bool:
         return facts.get("mode") == "tui"
-
-    def complete_route(self, route: Route, facts: Json, env: Env) -> Route:
-        endpoint = facts.get("endpoint")
-        return route._replace(endpoint=Endpoint(*endpoint) if endpoint else None)
 
     def recorded_options(self, facts: Json, cwd: Path, env: Env) -> list[tuple[str, str]]:
         # An older extension sends no command line. The model that answered last is on record.
@@ -141,16 +141,8 @@ class Pi(Profile):
         provider = route.endpoint.provider
         entry = table(table(read_settings(route.cwd / home / "models.json"), "providers"), provider)
         usual = f"{provider.upper().replace('-', '_')}_API_KEY"
-        keys = profile.named_variables(str(entry.get("apiKey")), env, usual)
+        keys = named_variables(str(entry.get("apiKey")), env, usual)
         return [str(home), provider, route.endpoint.url, keys, route.value("--api-key")]
-
-    def login_problem(self, judge: str, reported: str, binary: Binary) -> str | None:
-        if OTHER_PROVIDER not in reported:
-            return None
-        return (
-            "The judge pi does not find the conversation's provider outside the project, so "
-            "nothing was sent. Move its extension among your own, or choose a judge."
-        )
 
     def confining_args(self, work: Path, private: Sequence[Path]) -> list[str]:
         return ["--no-builtin-tools"]  # pi has no sandbox, and its file tools take any path.
@@ -179,11 +171,6 @@ def _paths(route: Route, option: str) -> list[str]:
     return [word for value in found for word in (option, value)]
 
 
-def _as_text(prompt: str) -> str:
-    """Keep pi from running a prompt that starts with a slash as one of its commands."""
-    return f"Task: {prompt}" if prompt.lstrip().startswith("/") else prompt
-
-
 def _base(request: Request, setup: Json, folder: Path) -> list[str]:
     file = extension.for_run(folder, setup, RUN_EXTENSION)
     return ["--mode", "json", "--extension", file, *flag("--model", request.model)]
@@ -201,7 +188,7 @@ def _may_redirect(project: Path) -> bool:
 def _session_entries(session: str, env: Env) -> Iterator[Json | None]:
     files = [*PROFILE.home(env).glob("sessions/*/*.jsonl")]
     if other := env.get("PI_CODING_AGENT_SESSION_DIR"):
-        files += profile.expand_home(other, env).glob("*.jsonl")
+        files += expand_home(other, env).glob("*.jsonl")
     own = [file for file in files if file.name.endswith(f"_{session}.jsonl")]
     if len(own) == 1:
         with suppress(OSError), own[0].open("rb") as lines:

@@ -1,7 +1,7 @@
-"""The base class of a harness's profile, and the helpers that profiles share.
+"""The base class of a harness's profile, and the names that all harnesses know hardwon by.
 
-Every hook loads this module and one profile. So neither may import anything slow, such as
-`subprocess` or `dataclasses`, or compile a pattern at the top.
+Every hook loads this module and one profile. So they and their helpers may not import anything
+slow, such as `subprocess` or `dataclasses`, or compile a pattern at the top.
 """
 
 from __future__ import annotations
@@ -9,17 +9,20 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal
 
-from hardwon.harnesses.values import Env, Json, json_object, without_comments
+from hardwon.harnesses.launching import Launch, without
+from hardwon.harnesses.user_files import down_to, expand_home, first_file
+from hardwon.harnesses.user_files import read_rule_file as read_rule_file
+from hardwon.harnesses.values import Env, Json, strings
 
 if TYPE_CHECKING:
     from hardwon.harnesses.base import Binary, Request
     from hardwon.harnesses.route import Route
     from hardwon.harnesses.stream import Reader, Usage
+    from hardwon.harnesses.wiring import Wiring
 
 
 # The name of hardwon's MCP server, and so the prefix of its tools.
@@ -43,8 +46,6 @@ HOOK_EVENTS = (
 # The field in which one of several hooks for an event says which it is, such as "2/3".
 PART = "hardwon_part"
 PARTS = ("1/3", "2/3", "3/3")
-# Well past what a run can keep, so that a file which is cut here is refused and named there.
-_MAX_RULE_BYTES = 10 * 1024 * 1024
 
 
 class Profile:
@@ -169,8 +170,6 @@ class Profile:
     """The prefixes of all variables that tie a process to a conversation. A judge gets none."""
     project_settings = ""
     """Its private settings file in a project. Without one, all installs share the user's."""
-    allows_comments = False
-    """Whether its JSON settings may have comments."""
     copies_code = False
     """Whether its settings hold a copy of our code, which must be renewed after an upgrade."""
     process_events: Sequence[str] = ()
@@ -188,6 +187,10 @@ class Profile:
     def wire(self, wiring: Wiring) -> None:
         """Add the settings that switch hardwon on. None may go in a file that a project shares."""
         raise NotImplementedError
+
+    def strict_json(self, text: str) -> str:
+        """Return a settings file's text without what it allows beyond strict JSON."""
+        return text.removeprefix("\ufeff")
 
     def usual_event(self, sent: Json, env: Env) -> Json:
         """Return what it sent to a hook's process in the usual shape, or {} to ignore that."""
@@ -343,165 +346,11 @@ class Profile:
         raise NotImplementedError
 
 
-class Launch:
-    """How to start a harness: `env` is added to the request's, and `cwd` replaces the request's."""
-
-    def __init__(
-        self, args: list[str], stdin: str, env: Env | None = None, cwd: Path | None = None
-    ) -> None:
-        self.args, self.stdin, self.env, self.cwd = args, stdin, env or {}, cwd
-
-
-class Wiring(Protocol):
-    """Collects the settings of one install. The installer writes them, and can undo them."""
-
-    project: Path | None
-    """None for all of the user's projects."""
-    variables: Sequence[str]
-    """The variables that the tool server must be given."""
-
-    def command(self, mode: str) -> list[str]:
-        """Return the command for one of the modes of `hooks.launch`."""
-
-    def command_line(self, mode: str) -> str:
-        """Return the same command, quoted for a shell."""
-
-    def read(self, file: Path) -> Json:
-        """Return what a settings file holds now."""
-
-    def is_ours(self, value: object) -> bool:
-        """Return whether a value holds one of our commands."""
-
-    def set(self, file: Path, path: Sequence[str], value: object) -> None:
-        """Set a value in a JSON or TOML file."""
-
-    def set_default(self, file: Path, path: Sequence[str], value: object) -> None:
-        """Set a value, unless the user has one."""
-
-    def append(self, file: Path, path: Sequence[str], item: object) -> None:
-        """Add an item to a list."""
-
-    def add_hook(self, file: Path, event: str, part: str = "", **fields: object) -> None:
-        """Add a hook that is a process, in the usual `hooks` table, with any further fields."""
-
-    def add_served_hook(self, file: Path, event: str, group: Json) -> None:
-        """Add a hook that the tool server answers, as `hook_tool.hook_group` gives it."""
-
-    def add_hook_entry(self, file: Path, event: str, entry: Json, shown: str) -> None:
-        """Add an entry of the harness's own shape to the `hooks` table."""
-
-    def add_script(self, file: Path, text: str, shown: str) -> None:
-        """Write a whole JavaScript file, which the person sees described as `shown`."""
-
-
 def part_of(event: Json) -> tuple[int, int]:
     """Return which of its event's hooks this is, from 1, and how many there are."""
     return (PARTS.index(event[PART]) + 1, len(PARTS)) if event.get(PART) in PARTS else (1, 1)
 
 
-def flag(name: str, value: str | None) -> list[str]:
-    """Return an option with its value, or nothing if there is no value."""
-    return [name, value] if value else []
-
-
-def without(args: Sequence[str], *names: str) -> list[str]:
-    """Return the arguments without these options and their values."""
-    kept, dropping = [], False
-    for arg in args:
-        if arg.startswith("-"):
-            dropping = (arg.partition("=")[0] if arg.startswith("--") else arg[:2]) in names
-        if not dropping:
-            kept.append(arg)
-    return kept
-
-
-def with_instructions(request: Request) -> str:
-    """Return a prompt that starts with the instructions, unless its conversation has them."""
-    if request.instructions and not request.resume:
-        return f"{request.instructions.rstrip()}\n\n# Task\n\n{request.prompt}"
-    return request.prompt
-
-
 def patched_files(patch: str) -> list[str]:
     """Return the files that the input of OpenAI's `apply_patch` tool names."""
     return [path.strip() for path in re.findall(r"(?m)^\*\*\* (?:\w+ File|Move to): (.+)", patch)]
-
-
-def save(folder: Path, name: str, content: str | Json) -> str:
-    """Write a file for the harness to read, and return its path."""
-    text = content if isinstance(content, str) else json.dumps(content)
-    (folder / name).write_text(text, encoding="utf-8", errors="replace")
-    return str(folder / name)
-
-
-def read_settings(path: Path) -> Json:
-    """Read a JSON or TOML file. A malformed one counts as empty: the harness reports it itself."""
-    with suppress(OSError, ValueError, RecursionError):
-        if os.path.isfile(path):  # A pipe would never end.
-            text = path.read_text(encoding="utf-8-sig", errors="replace")
-            if path.suffix != ".toml":
-                return json_object(text) or {}
-            import tomllib  # Too slow for a hook that can do without it.
-
-            return tomllib.loads(text)
-    return {}
-
-
-def read_with_comments(path: Path) -> Json | None:
-    """Read a JSON file that may have comments. A missing one is empty, and a malformed one None."""
-    text = read_rule_file(path) if os.path.isfile(path) else ""
-    return json_object(without_comments(text).strip() or "{}")
-
-
-def table(parent: Json, name: str) -> Json:
-    """Return the table with this name, or an empty one if the value is anything else."""
-    return found if isinstance(found := parent.get(name), dict) else {}
-
-
-def strings(value: object) -> list[str]:
-    """Return the strings in a value that should be a list of them."""
-    return [item for item in value if isinstance(item, str)] if isinstance(value, list) else []
-
-
-def matching(entries: Mapping[str, Any], pattern: str) -> Json:
-    """Return the entries that have a value, and a name that matches the pattern."""
-    return {name: value for name, value in entries.items() if value and re.fullmatch(pattern, name)}
-
-
-def named_variables(text: str, env: Env, *others: str) -> Json:
-    """Return the values of the variables that a setting's text may name, and of the `others`."""
-    names = {*re.findall(r"[A-Z][A-Z0-9_]+", text), *others}
-    return {name: env[name] for name in names if name in env}
-
-
-def expand_home(path: str, env: Env) -> Path:
-    """Replace a leading `~` with the home folder in `env`."""
-    at_home = path == "~" or path.startswith("~/")
-    return Path(env.get("HOME") or Path.home(), path[2:]) if at_home else Path(path)
-
-
-def down_to(cwd: Path) -> list[Path]:
-    """Return the folders from the root down to `cwd`."""
-    return [*reversed(cwd.parents), cwd]
-
-
-def first_file(folder: Path, names: Iterable[str]) -> list[Path]:
-    """Return the first of these files that exists and is not empty, as a list of one or none."""
-    files = (folder / name for name in names)
-    return [file for file in files if os.path.isfile(file) and os.path.getsize(file)][:1]
-
-
-def files_inside(top: Path | None, files: Iterable[Path]) -> Iterator[Path]:
-    """Yield the files that exist and, with links followed, are under `top` if that is given."""
-    for file in filter(os.path.isfile, files):
-        if top is None or file.resolve().is_relative_to(top):
-            yield file
-
-
-def read_rule_file(path: Path) -> str:
-    """Return a rules file's text, or an empty string if no harness could read it."""
-    with suppress(OSError), path.open("rb") as file:
-        text = file.read(_MAX_RULE_BYTES).decode("utf-8-sig", errors="replace")
-        # One stray NUL does not make a file binary.
-        return "" if "\0" in text and "\ufffd" in text else text.replace("\0", "")
-    return ""

@@ -14,7 +14,8 @@ from pathlib import Path
 
 from hardwon.errors import HarnessError, warn
 from hardwon.harnesses.base import Installed, Request
-from hardwon.harnesses.profile import Launch, Profile, without
+from hardwon.harnesses.launching import Launch, without
+from hardwon.harnesses.profile import Profile
 from hardwon.harnesses.route import Route
 from hardwon.harnesses.stream import (
     UNKNOWN_CALL,

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from hardwon.harnesses.profile import expand_home, files_inside, read_rule_file
+from hardwon.harnesses.user_files import expand_home, files_inside, read_rule_file
 from hardwon.harnesses.values import Env
 
 _NOT_PROSE = r"(?ms)^ {0,3}(```|~~~).*?(?:^ {0,3}\1|\Z)|`[^`\n]*`|<!--.*?(?:-->|\Z)"

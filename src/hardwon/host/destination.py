@@ -10,10 +10,9 @@ from typing import NamedTuple
 
 from hardwon.api import Store
 from hardwon.files import write_file
-from hardwon.harnesses.profile import matching
 from hardwon.harnesses.registry import get_profile, profiles
 from hardwon.harnesses.route import Route
-from hardwon.harnesses.values import Env
+from hardwon.harnesses.values import Env, matching
 from hardwon.judges.harness_judge import NotAsked
 from hardwon.judges.questions import Answers, Question
 from hardwon.runs.folder import ABANDONED_AFTER, started_runs

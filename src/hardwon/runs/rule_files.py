@@ -9,8 +9,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from hardwon.harnesses.profile import Profile, down_to, files_inside
+from hardwon.harnesses.profile import Profile
 from hardwon.harnesses.registry import NAMES, get_profile, profiles
+from hardwon.harnesses.user_files import down_to, files_inside
 from hardwon.store.locate import find_project
 
 _MAX_WORDS = 200

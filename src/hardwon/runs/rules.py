@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from hardwon.errors import Missing, TooLarge, warn
 from hardwon.git.command import git
-from hardwon.harnesses.profile import read_rule_file
 from hardwon.harnesses.registry import profiles
+from hardwon.harnesses.user_files import read_rule_file
 from hardwon.runs.rule_files import Agent, rule_files, rule_marks, settings_rules
 from hardwon.runs.run import Run
 from hardwon.store.locate import Env, find_project

@@ -23,8 +23,9 @@ from hardwon.files import write_file
 from hardwon.guard.display import one_line
 from hardwon.guard.env_secrets import secrets_in
 from hardwon.harnesses.base import Request
-from hardwon.harnesses.profile import Profile, read_settings
+from hardwon.harnesses.profile import Profile
 from hardwon.harnesses.registry import find_profile, profiles
+from hardwon.harnesses.user_files import read_settings
 from hardwon.server.settings import Settings
 
 _BASE = [

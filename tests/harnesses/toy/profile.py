@@ -1,6 +1,7 @@
 """The whole profile of a made-up harness."""
 
-from hardwon.harnesses.profile import HOOK_EVENTS, Launch, Profile, flag, save
+from hardwon.harnesses.launching import Launch, flag, save
+from hardwon.harnesses.profile import HOOK_EVENTS, Profile
 from hardwon.harnesses.stream import Reader, Text
 
 

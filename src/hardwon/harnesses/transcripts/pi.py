@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from hardwon.harnesses.profile import expand_home
 from hardwon.harnesses.stream import text_of
 from hardwon.harnesses.transcripts.events import (
     Action,
@@ -19,6 +18,7 @@ from hardwon.harnesses.transcripts.events import (
     time_of,
 )
 from hardwon.harnesses.transcripts.worktrees import placed
+from hardwon.harnesses.user_files import expand_home
 
 _ACTIONS: dict[str, Action] = {
     **dict.fromkeys(("bash", "powershell"), "shell"),

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from hardwon.harnesses.claude import LOCAL_SETTINGS, MEMORY_SWITCH, PROFILE, SHARED_SETTINGS
 from hardwon.harnesses.hook_tool import PLUGIN_PREFIX, PLUGIN_SERVER
-from hardwon.harnesses.profile import OWN_PREFIX, SERVER, read_settings, table
-from hardwon.harnesses.values import Json
+from hardwon.harnesses.profile import OWN_PREFIX, SERVER
+from hardwon.harnesses.user_files import read_settings
+from hardwon.harnesses.values import Json, table
 from hardwon.integrations.hook_state import hook_command
 from hardwon.integrations.install.installer import Target, settings_of
 from hardwon.store.locate import find_project

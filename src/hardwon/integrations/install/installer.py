@@ -14,7 +14,7 @@ from hardwon.git.command import git
 from hardwon.guard.env_secrets import secrets_in
 from hardwon.harnesses.profile import OWN_PREFIX
 from hardwon.harnesses.registry import get_harness, get_profile
-from hardwon.harnesses.values import Json, without_comments
+from hardwon.harnesses.values import Json
 from hardwon.integrations.hook_state import (
     OFF_VARIABLES,
     Installs,
@@ -134,17 +134,17 @@ def obstacles(target: Target, cwd: Path) -> Iterator[str]:
 
 def unloadable(target: Target) -> Iterator[str]:
     """Name the JSON files that we can edit but a harness ignores, such as those with comments."""
-    allows_comments = get_profile(target.harness).allows_comments
+    profile = get_profile(target.harness)
     for file in dict.fromkeys(setting.file for setting in settings_of(target)):
         try:
             if file.suffix == ".json" and file.exists():
-                data = file.read_bytes()
-                json.loads(without_comments(data.decode()) if allows_comments else data)
-        except ValueError as error:
-            yield (
-                f"{target.harness} ignores all of {file}, which is not strict JSON. "
-                f"Take out the comment or last comma near line {getattr(error, 'lineno', 1)}."
-            )
+                json.loads(profile.strict_json(file.read_bytes().decode()))
+        except json.JSONDecodeError as error:
+            fix = f"Take out the comment or last comma near line {error.lineno}."
+            fix = "Save it without a byte order mark." if error.doc[:1] == "\ufeff" else fix
+            yield f"{target.harness} ignores all of {file}, which is not strict JSON. {fix}"
+        except UnicodeError:
+            yield f"{target.harness} ignores all of {file}. Save it as UTF-8."
 
 
 def _adding(target: Target, saved: Json, environ: Mapping[str, str]) -> Edits:
