@@ -1,6 +1,7 @@
 """Mark a store's stale notes as a run starts, for a host that has no background work."""
 
 import os
+import resource
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -26,10 +27,10 @@ def check_stale(repo: Repository, guard: Guard, project: str | None) -> None:
         if 0 < next_check.stat().st_mtime - time.time() <= _MAX_REST:
             return
     top = find_project(Path(project))[0] if project else None
-    started = time.thread_time()
+    started = _cpu_time()
     try:
         found = mark_stale(repo, guard, top)
-        if (rest := _REST * (time.thread_time() - started - _FREE_SECONDS)) > 0:
+        if (rest := _REST * (_cpu_time() - started - _FREE_SECONDS)) > 0:
             next_check.touch()
             os.utime(next_check, (due := time.time() + min(rest, _MAX_REST), due))
     except (HardwonError, OSError) as error:
@@ -37,6 +38,12 @@ def check_stale(repo: Repository, guard: Guard, project: str | None) -> None:
     else:
         if found:
             warn(describe_stale(found, role_of(repo).flag))
+
+
+def _cpu_time() -> float:
+    """Count git's time too: in a large project, listing its files is most of the check."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.thread_time() + children.ru_utime + children.ru_stime
 
 
 def describe_stale(found: Sequence[Stale], flag: str) -> str:
