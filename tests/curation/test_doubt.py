@@ -6,6 +6,8 @@ import pytest
 
 import hardwon
 from hardwon.notes.layout import CONFIG
+from hardwon.store import queries
+from hardwon.store.view import LIVE
 from tests.support import release
 from tests.support.stores import Judge, cli, commit, git, propose, teach, texts, use
 
@@ -191,3 +193,14 @@ def test_a_repeat_that_is_only_doubted_as_general_still_brings_its_triggers(stor
     run.propose()
     store.curate(Model(UNSURE))
     assert (store.held(), store.note(note.slug).triggers.errors) == ([], ("cache is cold",))
+
+
+def test_doubts_are_found_among_few_rows_and_among_many(store):
+    learn(store, "a", "Doubted: okapis sleep at noon.", script=UNSURE)
+    learn(store, "b", "Doubted: builds need a warm cache.", script=UNSURE)
+    store.add(OLD)
+    view = store.repo.view()
+    first, second, sure = view.rows(LIVE)
+    for absent in ([], [*range(100, 200)]):
+        assert queries.doubted(view, [second, sure, *absent]) == {second}
+        assert queries.doubted(view, [first, second, *absent]) == {first, second}

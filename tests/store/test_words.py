@@ -55,6 +55,15 @@ def test_entries_add_up_over_writes_and_keep_to_the_mask(db):
     assert sorted(docs("migra*", b"\0\1\1\1")) == [1, 2, 3]
 
 
+def test_a_limit_counts_only_distinct_entries_of_the_mask(db):
+    index(db, [(doc, "", "", "Build cache.") for doc in range(1, 101)])
+    mask = bytes(doc % 7 == 0 for doc in range(90))
+    for terms in (["build"], ["build", "cach"]):
+        for most in (0, 1, 5, 12, 13, None):
+            found = Entries(db, terms, mask).of(terms, most)
+            assert [entry >> SIZE_BITS for entry in found] == [*range(7, 90, 7)][:most]
+
+
 @pytest.mark.parametrize("damage", ["x'010203'", "'text'", "NULL"])
 @pytest.mark.parametrize("term", ["word", "wor*"])
 def test_damaged_entries_are_reported_as_damage(db, damage, term):

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from hardwon.errors import Invalid, RulesLocked
@@ -207,9 +208,9 @@ def make_slug(text: str, id: str) -> str:
     no Latin letters gets `note-` and the digits.
     """
     letters = unicodedata.normalize("NFKD", text[:400].casefold())
-    words = re.findall("[a-z0-9]+", re.sub("['\u2019\u0300-\u036f]", "", letters))
+    found = re.finditer("[a-z0-9]+", re.sub("['\u2019\u0300-\u036f]", "", letters))
     stem = ""
-    for word in [word for word in words if f" {word} " not in _FILLER][:4]:
+    for word in islice((each[0] for each in found if f" {each[0]} " not in _FILLER), 4):
         if len(stem) + len(word) <= 40:
             stem += f"{word}-"
     digits = id[2:] if is_learning_id(id) else _digest(id)

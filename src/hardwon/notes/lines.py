@@ -41,6 +41,8 @@ def with_lf(text: str) -> str:
 
 def clipped(text: str, limit: int) -> str:
     """Put the text on one line of at most `limit` code points, with an ellipsis if it was cut."""
+    if len(text) <= limit and text.isprintable() and "  " not in text:
+        return text.strip()  # A space is the only white space that is printable.
     line = " ".join(text.replace("\0", " ").split(maxsplit=limit))
     return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"
 

@@ -17,6 +17,7 @@ _QUOTED = re.compile(
     r"`([^`\n]{3,200})`|\"([^\"\n]{3,200})\"|“([^”\n]{3,200})”|\B'([^'\n]{8,200})'\B"
 )
 _FILE = re.compile(r"(?<![\w./:@*<>{}$~-])(?:\./)?((?:[\w.-]++/)*+[\w-]*+(?:\.[\w-]++)++)(?![/(*])")
+_DOTTED = re.compile(r"\.[\w-]")
 _COMMAND = re.compile(r"(?:[A-Z_]+=\S* )*(?:\./)?[a-z][\w./-]* [^=:<(\[{+]")
 _TOOL = re.compile(
     r"\b(?:git|gh|npm|npx|pnpm|yarn|bun|pip3?|uv|poetry|conda|cargo|docker|kubectl|helm|terraform"
@@ -58,7 +59,7 @@ def mentions(note: Note) -> Triggers:
 
 
 def _files(text: str) -> Iterator[str]:
-    for path in _FILE.findall(text):
+    for path in _FILE.findall(text) if _DOTTED.search(text) else ():
         if not path.rpartition(".")[2].isalpha() or len(path) < 5:
             continue
         if "/" in path:

@@ -108,6 +108,8 @@ def describe(text: str) -> str:
 def words_of(note: Note) -> str:
     """Return all of a note that a run may be shown, as one text to check."""
     words = f"{note.id}\0{note.path}\0{note.name}\0{note.description}\0{note.text}"
+    if not (note.paths or note.commands or note.errors or note.work):
+        return words
     return "\0".join((words, *note.paths, *note.commands, *note.errors, *note.work))
 
 

@@ -9,10 +9,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from io import StringIO
-from pathlib import Path
 
 from hardwon.errors import warn
-from hardwon.store.locate import Env, expand_home, find_project
+from hardwon.store.locate import Env, home_of, project_at, upwards
 
 MAX_BYTES = 1024 * 1024
 # How many of a project's folders are searched, the upper ones first.
@@ -50,16 +49,17 @@ def secrets_in_env_files(
 def _env_files(start: str, limit: int, env: Env) -> Iterator[str]:
     """Yield the env files on the way up to the project's top, then those in its sub-folders."""
     try:
-        folder, home = Path(start).resolve(), expand_home("~", env).resolve()
-        top, git = find_project(folder, env)
-    except (OSError, RuntimeError):
+        folder, homes = os.path.realpath(start), [*upwards(home_of(env))]
+        top, git = project_at(folder, env)
+    except OSError:
         return
-    above = [each for each in (folder, *folder.parents) if each.is_relative_to(top)]
+    above = [each for each in upwards(folder) if len(each) >= len(top)]
     # A worktree has none of the files that git ignores, so people use the main checkout's.
-    for each in [*above, *([git.parent] if git and git.name == ".git" else [])]:
-        yield from _listing(str(each))[0]
+    main = os.path.dirname(git) if git and git.endswith("/.git") else top
+    for each in dict.fromkeys([*above, main]):
+        yield from _listing(each)[0]
     # A home is no project, even if it is in git.
-    queue = deque(str(each) for each in (folder, top) if not home.is_relative_to(each))
+    queue = deque(each for each in (folder, top) if each not in homes)
     seen: set[str] = set()
     while queue and len(seen) < limit:
         if (path := queue.popleft()) not in seen:

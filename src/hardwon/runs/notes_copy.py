@@ -52,8 +52,8 @@ def write_copy(into: Path, files: Mapping[str, bytes]) -> None:
         for path, data in files.items():
             if path not in present:
                 # Where letter case is ignored, as on macOS, two notes may have one name.
-                with suppress(FileExistsError), open(f"{folder}/{path}", "xb") as file:
-                    file.write(data)
+                with suppress(FileExistsError):
+                    _create(f"{folder}/{path}", data)
             elif not _holds(f"{folder}/{path}", data):
                 write_file(folder / path, data, durable=False, via=folder)
 
@@ -74,8 +74,10 @@ def remove_copy(into: Path) -> bool:
 
 def _claim(folder: Path) -> None:
     """Mark the folder as ours. The mark comes first, so files without it are someone else's."""
-    names = [name for name in os.listdir(folder) if not name.startswith(_INCIDENTAL)]
     if _holds(f"{folder}/{_IGNORE}", _IGNORE_TEXT):
+        return
+    names = [name for name in os.listdir(folder) if not name.startswith(_INCIDENTAL)]
+    if _holds(f"{folder}/{_IGNORE}", _IGNORE_TEXT):  # Another seed has just marked it.
         return
     if names:
         raise Blocked(f"{folder} is not hardwon's copy. Move it away, or seed into another folder.")
@@ -83,13 +85,25 @@ def _claim(folder: Path) -> None:
         write_file(folder / _IGNORE, _IGNORE_TEXT, durable=False)
 
 
+def _create(path: str, data: bytes) -> None:
+    # Here and in `_holds`, a file object would double the system calls, for a thousand files.
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+    try:
+        while data:
+            data = data[os.write(descriptor, data) :]
+    finally:
+        os.close(descriptor)
+
+
 def _holds(path: str, data: bytes) -> bool:
-    with (
-        suppress(OSError),
-        open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", 0) as file,
-    ):
-        return file.read(len(data) + 1) == data
-    return False
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        try:
+            return os.read(descriptor, len(data) + 1) == data
+        finally:
+            os.close(descriptor)
+    except OSError:
+        return False
 
 
 def _clear(folder: str, prefix: str, files: set[str], folders: set[str]) -> Iterator[str]:

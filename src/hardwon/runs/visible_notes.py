@@ -38,7 +38,7 @@ _LEADING_SHARE = 0.15
 _MAX_WARNINGS = 10
 # A prompt's notes come from this many of the best. If the agent has those, it needs no others.
 _PROMPT_DEPTH = 10
-_RULES_NAME = r"(?i)(^|/)(claude|agents|gemini)\.[^/]*$"
+_RULES_NAME = r"(?is)(claude|agents|gemini)\..*"
 
 _Search = Callable[[int], Sequence[int]]
 """Returns the rows that are relevant to the task, best first, up to a limit."""
@@ -210,12 +210,13 @@ class VisibleNotes:
         rows = self._best(task, given, limit)
         corrected = corrected_notes(self.view, rows)
         docs = {
-            row: doc._replace(data=corrected.get(doc.path, doc.data))
+            row: doc._replace(data=corrected[doc.path]) if doc.path in corrected else doc
             for row, doc in self.view.stored(rows).items()
         }
         gone = {row for row, (id, _, _) in docs.items() if self.holds_back(id)}
         # A harness that finds such a file in the project loads it as rules.
-        gone.update(row for row, (_, path, _) in docs.items() if re.search(_RULES_NAME, path))
+        is_rules = re.compile(_RULES_NAME).fullmatch
+        gone.update(row for row, doc in docs.items() if is_rules(doc.path.rpartition("/")[2]))
         texts = {row: f"{path}\0{data.decode()}" for row, (_, path, data) in docs.items()}
         if self._guard.holds_secret("\0".join(texts.values())):
             gone.update(row for row, text in texts.items() if self._guard.holds_secret(text))
@@ -411,23 +412,23 @@ class _LineReader:
     def _read(self, wanted: Iterator[tuple[str | None, Sequence[int]]]) -> Iterator[Line]:
         checking = bool(self._guard.secret_values())
         while batch := list(islice(wanted, 48)):
-            docs = self._view.lines((row for _, rows in batch for row in rows), texts=checking)
-            texts = [docs[rows[0]][1] if text is None else text for text, rows in batch]
-            texts = [
-                text + docs[rows[0]][4] if len(set(rows)) == 1 else _with_scopes(text, rows, docs)
-                for text, (_, rows) in zip(texts, batch, strict=True)
-            ]
+            docs = self._view.lines([row for _, rows in batch for row in rows], texts=checking)
+            lines = [_line(text, rows, docs) for text, rows in batch]
+            texts = [line.text for line in lines]
             # One pass over the batch settles the usual case, in which nothing is found.
             suspect = checking and self._guard.holds_secret(
                 "\0".join(chain(texts, (doc[3] for doc in docs.values())))
             )
-            for text, shown, (_, rows) in zip(texts, all_inert(texts), batch, strict=True):
+            safe, named = all_inert(texts), (doc[0] for doc in docs.values())
+            if not suspect and safe == texts and self._marks.keys().isdisjoint(named):
+                yield from lines
+                continue
+            for (text, rows, ids), shown in zip(lines, safe, strict=True):
                 if suspect and any(
                     map(self._guard.holds_secret, [text, *(docs[r][3] for r in rows)])
                 ):
                     self.unsafe.update([docs[row][2] for row in rows] or ["A line of MEMORY.md"])
                 else:
-                    ids = [docs[row][0] for row in rows]
                     is_marked = not self._marks.keys().isdisjoint(ids)
                     yield Line(shown + self._caveats(rows) if is_marked else shown, rows, ids)
 
@@ -436,9 +437,13 @@ class _LineReader:
         return inert("".join(f" ({text})" for text in dict.fromkeys(found) if text))
 
 
-def _with_scopes(text: str, rows: Sequence[int], docs: Mapping[int, Sequence[str]]) -> str:
-    """Say, after a line that several notes share, which files each of them is about."""
-    return text + "".join(f" {docs[row][2]}{docs[row][4]}" for row in rows if docs[row][4])
+def _line(text: str | None, rows: Sequence[int], docs: Mapping[int, Sequence[str]]) -> Line:
+    """Return a line, or for None the one made for a note, and say which files it is about."""
+    if len(rows) == 1 or len(set(rows)) == 1:
+        id, made, _, _, scope, _ = docs[rows[0]]
+        return Line((made if text is None else text) + scope, rows, [id] * len(rows))
+    scopes = "".join(f" {docs[row][2]}{docs[row][4]}" for row in rows if docs[row][4])
+    return Line(f"{text}{scopes}", rows, [docs[row][0] for row in rows])
 
 
 def _by_use(view: View) -> Iterator[int]:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from heapq import nlargest
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from hardwon.search.semantic import Semantic
 
 _RETRY_SECONDS = 300
+# For fewer results than this, a heap is quicker than a sort.
+_FEW = 32
 
 
 class Searcher:
@@ -119,9 +122,13 @@ class Searcher:
 
 
 def _best(db: Connection, scores: dict[int, float], limit: int) -> list[int]:
-    least = sorted(scores.values())[-limit] if len(scores) > limit else 0
+    values = scores.values()
+    top = nlargest(limit, values) if limit < _FEW else sorted(values)[: -limit - 1 : -1]
+    least = top[-1] if top else 0
     leading = [doc for doc, score in scores.items() if score >= least]
-    return sorted(sort_by_path(db, leading), key=scores.__getitem__, reverse=True)[:limit]
+    if len(set(top)) < len(leading):
+        leading = sort_by_path(db, leading)
+    return sorted(leading, key=scores.__getitem__, reverse=True)[:limit]
 
 
 def semantic_is_on() -> bool:

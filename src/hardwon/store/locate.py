@@ -5,13 +5,14 @@ Every hook loads this module, so libraries that a hook can do without are import
 
 import json
 import os
+import stat
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 
 from hardwon.errors import FormatError
-from hardwon.files import locked, write_file
+from hardwon.files import StrPath, locked, write_file
 
 Env = Mapping[str, str]
 
@@ -55,7 +56,7 @@ def default_store(cwd: Path | None = None, data: Path | None = None, env: Env = 
         return Path(named)
     if git:
         return stores / _claimed_name(git, root, stores)
-    return stores / _name_by_path(_top_outside_git(root, scopes, stores, _home(env)))
+    return stores / _name_by_path(_top_outside_git(root, scopes, stores, Path(home_of(env))))
 
 
 def stores_above(cwd: Path, data: Path, env: Env = os.environ) -> Iterator[tuple[Path, Path]]:
@@ -63,7 +64,7 @@ def stores_above(cwd: Path, data: Path, env: Env = os.environ) -> Iterator[tuple
     root, git = find_project(cwd, env)
     for folder in () if git else root.parents:
         own = _git_of(folder)
-        name = (own and _read_marker(own)[0]) or _name_by_path(folder)
+        name = (own and _read_marker(Path(own))[0]) or _name_by_path(folder)
         if (store := data / "stores" / name).is_dir():
             yield folder, store
 
@@ -73,7 +74,7 @@ def _top_outside_git(start: Path, scopes: list[str], stores: Path, home: Path) -
     if (stores / _name_by_path(start)).exists():
         return start
     # An install made below a dotfiles repository was once recorded for the whole home folder.
-    if scopes and scopes[0] != EVERYWHERE and not _git_of(Path(scopes[0])):
+    if scopes and scopes[0] != EVERYWHERE and not _git_of(scopes[0]):
         return Path(scopes[0])
     below_home = takewhile(lambda each: not home.is_relative_to(each), (start, *start.parents))
     return next(filter(_is_marked, below_home), start)
@@ -90,8 +91,9 @@ def expand_home(path: str, env: Env) -> Path:
     return Path(os.path.expanduser(path))
 
 
-def _home(env: Env) -> Path:
-    return Path(os.path.realpath(expand_home("~", env)))
+def home_of(env: Env) -> str:
+    """Return the resolved home folder that `env` names."""
+    return os.path.realpath(env.get("HOME") or expand_home("~", env))
 
 
 def personal_store() -> Path:
@@ -114,11 +116,23 @@ def shared_store(remote: str) -> Path:
 
 def find_project(cwd: Path | None = None, env: Env = os.environ) -> tuple[Path, Path | None]:
     """Return the project's top folder and, if it has one, the git folder its worktrees share."""
-    start = (cwd or Path.cwd()).resolve()
-    for folder in (start, *start.parents):
+    top, git = project_at(os.path.realpath(cwd or os.curdir), env)
+    return Path(top), Path(git) if git else None
+
+
+def project_at(start: str, env: Env) -> tuple[str, str | None]:
+    """Do as `find_project` for a resolved path, on strings: every search and start asks."""
+    for folder in upwards(start):
         if git := _git_of(folder):
             return (start, None) if _is_under_dotfiles(start, folder, env) else (folder, git)
     return start, None
+
+
+def upwards(folder: str) -> Iterator[str]:
+    """Yield a resolved path, and then each folder above it."""
+    yield folder
+    while folder != os.sep:
+        yield (folder := folder.rpartition(os.sep)[0] or os.sep)
 
 
 def git_top(start: Path) -> Path | None:
@@ -126,25 +140,42 @@ def git_top(start: Path) -> Path | None:
     return next(filter(_git_of, (start, *start.parents)), None)
 
 
-def _git_of(folder: Path) -> Path | None:
-    git = folder / ".git"
-    if git.is_file():
-        git = folder / os.fsdecode(git.read_bytes()).removeprefix("gitdir:").strip()
-    if (git / "commondir").is_file():
-        git = git / os.fsdecode((git / "commondir").read_bytes()).strip()
-    return git.resolve() if (git / "HEAD").is_file() else None
+def _git_of(folder: StrPath) -> str | None:
+    if not os.access(git := f"{folder}/.git", os.F_OK):
+        return None
+    if _is_file(git):
+        git = os.path.join(folder, _link_in(git).removeprefix("gitdir:").strip())
+    if _is_file(f"{git}/commondir"):
+        git = os.path.join(git, _link_in(f"{git}/commondir").strip())
+    return os.path.realpath(git) if _is_file(f"{git}/HEAD") else None
 
 
-def _is_under_dotfiles(start: Path, top: Path, env: Env) -> bool:
-    """Whether `top` is only a repository of the home folder, and not the project of `start`."""
-    if not ((home := _home(env)).is_relative_to(top) and home in start.parents):
+def _is_file(path: str) -> bool:
+    """Unlike `os.path.isfile`, raise if it is not permitted to look."""
+    try:
+        return stat.S_ISREG(os.stat(path).st_mode)
+    except (FileNotFoundError, NotADirectoryError, ValueError):
         return False
-    if not _is_marked(top):
+
+
+def _link_in(file: str) -> str:
+    with open(file, "rb", buffering=0) as opened:
+        return os.fsdecode(opened.read())
+
+
+def _is_under_dotfiles(start: str, folder: str, env: Env) -> bool:
+    """Whether `folder` is only a repository of the home folder, and not the project of `start`."""
+    if start == folder:
+        return False
+    if not (folder in upwards(home := home_of(env)) and home != start and home in upwards(start)):
+        return False
+    if not _is_marked(top := Path(folder)):
         return True
     from hardwon.git.command import git
 
     # In a container, the home folder may be the project itself.
-    return not git(top, "ls-files", "--", f":(literal){start.relative_to(top)}", env=env).output
+    inner = os.path.relpath(start, top)
+    return not git(top, "ls-files", "--", f":(literal){inner}", env=env).output
 
 
 def project_of(cwd: Path, env: Env = os.environ) -> Path:

@@ -60,18 +60,17 @@ def needs_history(files: Mapping[str, bytes]) -> bool:
 
     That is any which is not what hardwon would make of the note's text now.
     """
-    generated = {}
+    notes = {}
     for path in filter(is_note_path, files):
         with suppress(FormatError):
-            note = parse_note(path, files[path])
+            note = notes[path] = parse_note(path, files[path])
             if note.description not in ("", describe(note.text)):
                 return True
-            if note.name not in ("", note.slug, with_name(note).name):
+            if note.name not in ("", note.slug) and note.name != with_name(note).name:
                 return True
-            generated[path] = index_line(note)
     with suppress(FormatError):
         for line in parse_index(files.get(INDEX, b"")):
-            if any(generated.get(path, line.text) != line.text for path in line.links):
+            if any(index_line(notes[path]) != line.text for path in line.links if path in notes):
                 return True
     return False
 

@@ -91,11 +91,21 @@ def stated_paths(view: View) -> list[tuple[str, int]]:
 
 def doubted(view: View, rows: Sequence[int]) -> set[int]:
     """Return those of the rows that the judge's doubt keeps at a low rank."""
+    events, few = "events INDEXED BY events_doubted", len(rows) // 2
+    # Most stores have few doubts, and it is then quicker to start from those.
     found = view.db.execute(
-        f"SELECT id, note_id FROM docs WHERE id {_IN} AND EXISTS (SELECT 1 FROM events"
-        " INDEXED BY events_doubted WHERE verb = 'doubted' AND subject = note_id)",
-        (json.dumps(rows),),
+        f"SELECT id, note_id FROM {events} CROSS JOIN docs ON note_id = subject"
+        " WHERE verb = 'doubted' LIMIT ?",
+        (few + 1,),
     ).fetchall()
+    if len(found) > few:
+        found = view.db.execute(
+            f"SELECT id, note_id FROM docs WHERE id {_IN} AND EXISTS"
+            f" (SELECT 1 FROM {events} WHERE verb = 'doubted' AND subject = note_id)",
+            (json.dumps(rows),),
+        ).fetchall()
+    wanted = set(rows) if found else ()
+    found = [(row, id) for row, id in found if row in wanted]
     doubts = view.ledger.doubts(view.sha, [id for _, id in found]) if found else {}
     return {row for row, id in found if id in doubts}
 

@@ -8,7 +8,8 @@ import json
 import unicodedata
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
+from itertools import compress
 from typing import Any, NamedTuple
 
 from hardwon.errors import FormatError, Invalid, Missing
@@ -70,6 +71,11 @@ class Stored(NamedTuple):
     data: bytes
 
 
+@cache
+def _ones_for(marks: tuple[int, ...]) -> bytes:
+    return bytes(mark in marks for mark in range(256))
+
+
 def mark_of(mask: bytes, row: int) -> int:
     return mask[row] if row < len(mask) else 0
 
@@ -123,9 +129,17 @@ class View:
 
     @cached_property
     def listing(self) -> Listing:
-        query = "SELECT body, checksum FROM listings WHERE id = ?"
-        row = self.db.execute(query, (self.listing_id,)).fetchone()
-        return _parse_listing(*row) if row else Listing()
+        # A listing never changes, and its id is not used again in one build of the cache.
+        query = "SELECT token, id, checksum FROM numbering, listings WHERE id = ?"
+        if (key := self.db.execute(query, (self.listing_id,)).fetchone()) is None:
+            return Listing()
+        if not (parsed := _listings_under(key)):
+            query = "SELECT body FROM listings WHERE id = ?"
+            if (row := self.db.execute(query, (self.listing_id,)).fetchone()) is None:
+                return Listing()
+            _verify(key[2], listing_checksum(row[0]))
+            parsed.append(Listing(**json.loads(row[0])))
+        return parsed[0]
 
     @cached_property
     def sharing_a_line(self) -> set[int]:
@@ -147,11 +161,11 @@ class View:
         return self.mask.count(mark)
 
     def rows(self, *marks: int) -> list[int]:
-        return [row for row, mark in enumerate(self.mask) if mark in marks]
+        return list(compress(range(len(self.mask)), self.mask_of(*marks)))
 
     def mask_of(self, *marks: int) -> bytes:
         """Return a mask that has 1 for the rows with any of these marks, and 0 for the rest."""
-        return self.mask.translate(bytes(mark in marks for mark in range(256)))
+        return self.mask.translate(_ones_for(marks))
 
     def has_commit(self, sha: str) -> bool:
         """Whether a commit is in the history of `main`."""
@@ -189,8 +203,8 @@ class View:
         """Return each note's id, generated index line, path, text if wanted, and scope."""
         text = "text" if texts else "NULL"
         found = self._select(f"note_id, line, path, {text}, scope, line_sum", rows)
-        for id, line, _, _, scope, expected in found.values():
-            _verify(expected, line_checksum(id, line, scope))
+        stored = found.values()
+        _verify([row[5] for row in stored], [line_checksum(r[0], r[1], r[4]) for r in stored])
         return found
 
     def notes(self, rows: Sequence[int]) -> list[Note]:
@@ -284,9 +298,9 @@ class WorkflowFiles(Mapping[str, bytes]):
 
 
 @lru_cache(maxsize=8)
-def _parse_listing(body: str, expected: int) -> Listing:
-    _verify(expected, listing_checksum(body))
-    return Listing(**json.loads(body))
+def _listings_under(key: tuple[object, ...]) -> list[Listing]:
+    """Return the place where a listing is kept once it is parsed."""
+    return []
 
 
 def _note(row: tuple[Any, ...]) -> Note:
@@ -294,10 +308,11 @@ def _note(row: tuple[Any, ...]) -> Note:
     supersedes, runs, sha, untrusted, carried, delivery, expected = _read_json(origin)[0]
     if relearned:
         runs = dict.fromkeys([*runs, *relearned.split()])
-    later = [tuple(e) if type(e) is list else e for e in delivery] if delivery else _NO_DELIVERY
-    note = Note._make(
-        (*row[1:-3], tuple(supersedes), tuple(runs), sha, untrusted, carried + counted, *later)
+    later = (
+        tuple(tuple(e) if type(e) is list else e for e in delivery) if delivery else _NO_DELIVERY
     )
+    provenance = tuple(supersedes), tuple(runs), sha, untrusted, carried + counted
+    note = Note._make(row[1:-3] + provenance + later)
     _verify(expected, note_checksum(note))
     return note
 
@@ -326,13 +341,13 @@ def file_checksum(path: str, data: bytes) -> int:
 
 
 def line_checksum(id: str, line: str | None, scope: str) -> int:
-    return _checksum(f"{id} {line}{scope}")
+    return zlib.crc32(f"{id} {line}{scope}".encode())
 
 
 def note_checksum(note: Note) -> int:
-    return _checksum(f"{note.status} {words_of(note)}")
+    return zlib.crc32(f"{note.status} {words_of(note)}".encode())
 
 
-def _verify(expected: int, actual: int) -> None:
+def _verify(expected: object, actual: object) -> None:
     if expected != actual:
         raise CacheDamaged("a value does not match its checksum")

@@ -11,7 +11,6 @@ import unicodedata
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import islice
 
 from hardwon.store.cache import WORD_SCHEMA, CacheDamaged, Connection
 
@@ -152,26 +151,35 @@ class Entries:
     def __init__(self, db: Connection, terms: Iterable[str], mask: bytes) -> None:
         self._mask = mask
         terms = list(terms)
-        self._packed: dict[str, bytes] = dict(db.execute(_WHOLE, (json.dumps(terms),)))
-        if starts := list({term[:-1] for term in terms if term[-1] == "*"}):
+        self._packed: dict[str, bytes] = dict(db.execute(_WHOLE, (listed := json.dumps(terms),)))
+        if "*" in listed:
+            starts = list({term[:-1] for term in terms if term[-1] == "*"})
             for term, packed in db.execute(_STARTS, (json.dumps(starts),)):
-                self._packed[term] = self._packed.get(term, b"") + _checked(packed)
+                self._packed[term] = _joined([self._packed.get(term, b""), packed])
 
     def of(self, terms: Sequence[str], most: int | None = None) -> list[int]:
         """Return the entries that hold any of the terms, but no more than `most`."""
-        if not (packed := [_checked(self._packed[term]) for term in terms if term in self._packed]):
+        if not (packed := [self._packed[term] for term in terms if term in self._packed]):
             return []
-        entries: Iterable[int] = memoryview(b"".join(packed)).cast("I")
-        if len(packed) > 1 or terms[0][-1] == "*":
-            entries = dict.fromkeys(entries)
-        mask, beyond = self._mask, len(self._mask) << SIZE_BITS
-        return list(islice((e for e in entries if e < beyond and mask[e >> SIZE_BITS] == 1), most))
+        entries = memoryview(_joined(packed)).cast("I")
+        mask, beyond, found = self._mask, len(self._mask) << SIZE_BITS, []
+        # In steps, since a common word has many more entries than are wanted.
+        most = len(entries) if most is None else most
+        for at in range(0, len(entries), step := most + most // 8 + 1):
+            some = entries[at : at + step].tolist()
+            found += [e for e in some if e < beyond and mask[e >> SIZE_BITS] == 1]
+            if len(packed) > 1 or terms[0][-1] == "*":
+                found = [*dict.fromkeys(found)]
+            if len(found) >= most:
+                return found[:most]
+        return found
 
 
-def _checked(packed: object) -> bytes:
-    if not isinstance(packed, bytes) or len(packed) % 4:
-        raise CacheDamaged("a word's entries are damaged")
-    return packed
+def _joined(packed: list[bytes]) -> bytes:
+    for each in packed:
+        if type(each) is not bytes or len(each) % 4:
+            raise CacheDamaged("a word's entries are damaged")
+    return b"".join(packed)
 
 
 def numbering(db: Connection) -> bytes:
