@@ -2,8 +2,8 @@
 
 python benchmarks/peers/hook_products.py [--conversations 2] [--only NAME ...]
 
-It needs Linux's namespaces, Node 20, uv and ../shared/conversations. Each product gets an empty home,
-and no network but the scripted model. A short conversation comes first, and is left out.
+It needs Linux's namespaces, Node 20, uv and ../shared/conversations. Each product gets an empty
+home, and no network but the scripted model. A short conversation comes first, and is left out.
 """
 
 import argparse
@@ -20,6 +20,7 @@ sys.path += [str(HERE.parent), str(HERE.parents[1])]
 
 from products import MEMORY, PRODUCTS  # noqa: E402
 from reenact import Performance, Stage, Step, Turn, recorded, shape  # noqa: E402
+
 from tests.support.harness import harness_env  # noqa: E402
 from tests.support.scripted import ScriptedModel  # noqa: E402
 

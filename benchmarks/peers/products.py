@@ -11,13 +11,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+from hardwon.search.model_files import REPOSITORY, REVISION
 from tests.support.embedding import model_folder
 from tests.support.judging import judged_by
 from tests.support.needs import ROOT
 from tests.support.reflecting import cite
 from tests.support.scripted import Answer, Call
-
-from hardwon.search.model_files import REPOSITORY, REVISION
 
 TOOLS = (ROOT / ".tools" / "peers").resolve()
 # What the product's model or its agent saves, and a later conversation must be given.
@@ -158,7 +157,14 @@ class ClaudeMem(FromNpm):
         shutil.rmtree(plugin.parent)
         # The MCP SDK that chroma-mcp pins does not load with a newer pydantic.
         (self.folder / "constraints.txt").write_text("pydantic<2.13\n")
-        needs = ["--with", "onnxruntime>=1.20", "--with", "protobuf<7", "--from", "chroma-mcp==0.2.6"]
+        needs = [
+            "--with",
+            "onnxruntime>=1.20",
+            "--with",
+            "protobuf<7",
+            "--from",
+            "chroma-mcp==0.2.6",
+        ]
         run("uvx", "--python", self.python, *needs, "chroma-mcp", "--help", env=env)
         # Chroma would fetch this same model from a bucket of its own, on first use.
         small = ("config.json", "special_tokens_map.json", "tokenizer_config.json", "vocab.txt")
@@ -172,7 +178,15 @@ class ClaudeMem(FromNpm):
         os.environ.update(UV_OFFLINE="1", CLAUDE_MEM_PYTHON_VERSION=self.python)
         (model := home / ".cache/chroma/onnx_models/all-MiniLM-L6-v2").mkdir(parents=True)
         (model / "onnx").symlink_to(self.folder / "model")
-        run("claude-mem", "install", "--ide", "claude-code", "--provider", "claude", "--no-auto-start")
+        run(
+            "claude-mem",
+            "install",
+            "--ide",
+            "claude-code",
+            "--provider",
+            "claude",
+            "--no-auto-start",
+        )
         names = ("ANTHROPIC_BASE_URL", "ANTHROPIC_AUTH_TOKEN")
         (home / ".claude-mem/.env").write_text("".join(f"{n}={os.environ[n]}\n" for n in names))
         # Claude Code would find the installed plugin through a catalogue on GitHub.

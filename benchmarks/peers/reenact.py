@@ -18,9 +18,9 @@ from typing import NamedTuple
 import conversations
 import psutil
 from hook_overhead import STREAM
-from tests.support.scripted import Call, Shell
 
 from hardwon.harnesses.transcripts.search import transcripts_at
+from tests.support.scripted import Call, Shell
 
 PROJECT = "entireio-cli"
 SHELL = '#!/bin/sh\ncat "$0.output"\nexit "$(cat "$0.status")"\n'
@@ -123,7 +123,7 @@ class Performance:
             events = map(json.loads, self._harness.stdout)
             result = next(each for each in events if each["type"] == "result")
             self._end()
-            assert not (result["is_error"] or self._steps), result
+            assert (result["is_error"], self._steps) == (False, []), result
             self._settle(0.2)
             self._begin("prompts")
         self._begin("ends")

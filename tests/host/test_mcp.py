@@ -11,7 +11,8 @@ import pytest
 
 from hardwon.errors import Invalid
 from hardwon.host.agent_tools import Reply, Tool, make_tool
-from hardwon.host.mcp_server import STILL_RUNNING, ToolHost
+from hardwon.host.mcp_server import ToolHost
+from hardwon.host.mcp_tools import STILL_RUNNING
 from tests.support.mcp_client import http_client
 
 LIST = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
@@ -82,7 +83,7 @@ def test_a_taken_port_is_named(host):
 
 
 def test_a_long_workflow_is_answered_in_time_and_waited_for_again(monkeypatch):
-    monkeypatch.setattr("hardwon.host.mcp_server.WAIT_SECONDS", 0.05)
+    monkeypatch.setattr("hardwon.host.mcp_tools.WAIT_SECONDS", 0.05)
     finish, calls = threading.Event(), []
 
     def slow(arguments, call_id):
@@ -95,7 +96,7 @@ def test_a_long_workflow_is_answered_in_time_and_waited_for_again(monkeypatch):
             again = partial(client.call_tool, "workflow", {"action": "run", "again": True})
             replies = [await again(), await again()]
             finish.set()
-            monkeypatch.setattr("hardwon.host.mcp_server.WAIT_SECONDS", 60)
+            monkeypatch.setattr("hardwon.host.mcp_tools.WAIT_SECONDS", 60)
             return [reply.content[0].text for reply in [*replies, await again()]]
 
     with (

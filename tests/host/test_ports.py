@@ -16,7 +16,7 @@ from tests.support.stock import PORTS, SOURCE
 
 SERVER = """
 import os
-from hardwon.host.mcp_server import serve_stdio
+from hardwon.host.mcp_stdio import serve_stdio
 from hardwon.host.agent_tools import make_tool
 serve_stdio([make_tool("stock", "", {}, [], lambda *_: os.environ["LEFT"])])
 """

@@ -348,8 +348,8 @@ def mcp(
     after each pause of five minutes and at the end.
     """
     from hardwon.host.agent_tools import agent_tools
+    from hardwon.host.client_turns import ClientTurns
     from hardwon.host.lifecycle import Lifecycle
-    from hardwon.host.mcp_server import ClientTurns
     from hardwon.runs.folder import new_run_id
     from hardwon.runs.rules import give_all_rules
 
@@ -401,7 +401,7 @@ def _serve(
     tick: Callable[[], None],
 ) -> None:
     """Serve until the client leaves or a signal comes, and call `tick` now and then."""
-    from hardwon.host.mcp_server import ToolHost, serve_stdio
+    from hardwon.host.mcp_stdio import serve_stdio
     from hardwon.host.off import unless_off
 
     tools = unless_off(tools, partial(off_switch.is_off, Path.cwd()))
@@ -421,6 +421,8 @@ def _serve(
             # In a thread, since a read of standard input cannot be interrupted.
             threading.Thread(target=serve, daemon=True).start()
         else:
+            from hardwon.host.mcp_server import ToolHost  # The SDK is slow to load.
+
             host = stack.enter_context(ToolHost(port))
             server = stack.enter_context(host.serving(tools, instructions))
             print_json({"url": server.url, "token": server.token, "run": run})

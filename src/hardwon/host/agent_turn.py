@@ -17,7 +17,7 @@ from hardwon.host.reminding import answer_in_run, folder_of
 from hardwon.runs.rule_files import Agent, folders_with_rules
 
 if TYPE_CHECKING:
-    from hardwon.host.hook_wire import Hook
+    from hardwon.host.mcp_tools import Hook
 
 
 class Turn(NamedTuple):
