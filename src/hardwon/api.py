@@ -41,6 +41,7 @@ if TYPE_CHECKING:
         curate,
         judging,
         moves,
+        overrides,
         reflect,
         shared_stores,
         undo,
@@ -53,6 +54,7 @@ if TYPE_CHECKING:
 else:
     common_lessons = LazyModule("hardwon.curation.common_lessons")
     moves = LazyModule("hardwon.curation.moves")
+    overrides = LazyModule("hardwon.curation.overrides")
     shared_stores = LazyModule("hardwon.curation.shared_stores")
     curate = LazyModule("hardwon.curation.curate")
     judging = LazyModule("hardwon.curation.judging")
@@ -346,19 +348,21 @@ class Store(Editor):
 
     @resilient
     def refresh_shared(
-        self, *, wait: bool = True, seconds: float | None = None
+        self, *, wait: bool = True, seconds: float | None = None, ask_host: bool = False
     ) -> dict[str, HardwonError]:
         """Fetch the shared stores, finish moves, and return by name why any is out of step.
 
         Runs have this done in the background, as does `wait=False`. Each remote gets `seconds`.
+        With `ask_host`, `gh` or `glab` is asked whether open requests have been closed.
         """
         stores = {name: each.context for name, each in self._further_layers(None).items()}
         if not wait:
             clones, context = [each.repo.root for each in stores.values()], self.context
             refreshing.keep_fresh(self.path, clones, context.pointing_project, context.environ, 0)
             return {}
-        faults = shared_stores.refresh(stores, seconds)
+        faults = shared_stores.refresh(stores, seconds, ask_host=ask_host)
         moves.settle_moves(self._sides())
+        overrides.record_clashes(self.repo, [each.repo for each in stores.values()])
         return faults
 
     def layer(self, name: str) -> Store:

@@ -5,8 +5,10 @@ import pytest
 import hardwon
 from hardwon.integrations.hooks.notices import take_news
 from hardwon.store.remote import Remote
+from tests.support.folders import write
 from tests.support.forge import Forge
 from tests.support.release import Installation
+from tests.support.stock import save
 from tests.support.stores import (
     KEY,
     Judge,
@@ -277,10 +279,11 @@ def test_purge_names_the_requests_that_hold_the_text(clone, forge):
         *(f"the branch {each['branch']}" for each in (first, second)),
         *("pull request #1", "pull request #2"),
     }
+    forge.merge(forge.requests()[3]["branch"])  # The purge's own record, for the colleague.
     forge.close(first["branch"])
     forge.merge(third["branch"], "squash")
     one.sync()
-    again = forge.requests()[3]
+    again = forge.requests()[4]
     assert "Ask the" in again["body"]
     assert word not in again["body"] + git(forge.path, "log", "-p", again["branch"])
     forge.merge(again["branch"])
@@ -372,3 +375,100 @@ def test_a_purged_note_is_named_in_its_request_and_never_sent_again(clone, forge
     assert_level(forge, one)
     assert forge.branches() == []
     assert b"zanzibar" not in all_objects(one)
+
+
+@pytest.mark.parametrize("tool", ["gh", "glab"])
+def test_nobody_proposes_again_what_was_turned_down(clone, forge, tmp_path, monkeypatch, tool):
+    Forge(tmp_path, monkeypatch, "other", tool)
+    one, text = clone("one"), "Retry a failed deploy 3 times before you ask."
+    one.add(PNPM)
+    forge.merge(how="squash")
+    teach(one, "r", text)
+    forge.close()
+    two = clone("two")
+    assert b"failed deploy" not in all_objects(two)
+    again = teach(two, "again", "Before you ask, retry a failed deploy 3 times.")
+    assert ([item.reason for item in again.refused], forge.branches()) == (["request_closed"], [])
+    assert teach(clone("three"), "other", "Never retry a failed deploy before you ask.").accepted
+    assert teach(clone("four"), "open", "Never retry a failed deploy before you ask!").accepted
+
+
+@pytest.mark.parametrize("is_on_main", [True, False])
+def test_a_purge_costs_a_colleague_none_of_their_other_notes(clone, forge, is_on_main):
+    one, two, word = clone("one"), clone("two"), "zanzibar-ledger"
+    if is_on_main:
+        one.add(f"Ask the {word} first.")
+        forge.merge()
+    teach(two, "r", PNPM, *([] if is_on_main else [f"Never write to the {word}."]))
+    [branch] = forge.branches()
+    assert not one.purge(one.plan_purge(value=word)).ok
+    if is_on_main:
+        forge.unprotect()
+        one.sync()
+        forge.protect()
+    else:
+        forge.merge(one.requests()[0].branch, "squash")
+    forge.close(branch)
+    two.sync()
+    forge.merge()
+    assert_level(forge, one, two)
+    assert PNPM in texts(one)
+    assert word.encode() not in all_objects(one) + all_objects(two)
+
+
+def test_an_imports_own_index_lines_go_up(clone, forge, tmp_path):
+    one, two, line = clone("one"), clone("two"), "- [Packages](pnpm.md) — read before any install"
+    one.import_folder(write(tmp_path / "memory", {"pnpm.md": PNPM, "MEMORY.md": f"{line}\n"}))
+    two.add("Lint first.")
+    for branch in forge.branches():
+        forge.merge(branch, "squash")
+    assert_level(forge, one, two)
+    assert line in two.start_run("r").section
+
+
+@pytest.mark.parametrize("how", ["merge", "squash"])
+def test_a_tidy_and_its_undo_by_a_colleague(clone, forge, how):
+    one, two = clone("one"), clone("two")
+    one.add("Restart the widget service after a flag changes.", slug="a")
+    one.add("After a flag changes, restart the widget service twice.", slug="b")
+    for branch in forge.branches():
+        forge.merge(branch, how)
+    assert_level(forge, one)
+    before = texts(one)
+    done = one.apply_tidy([one.tidy()[0].choices[-1].id])
+    assert "widget" in forge.requests()[-1]["body"]
+    forge.merge(how=how)
+    assert_level(forge, one, two)
+    assert len(texts(two)) == 2
+    assert sorted(two.undo(done.run).restored) == ["a", "b"]
+    forge.merge(how=how)
+    assert_level(forge, one, two)
+    assert (texts(one), one.undo(done.run).restored) == (before, [])
+
+
+def test_a_workflow_goes_on_trial_through_a_request(clone, forge):
+    one, two = clone("one"), clone("two")
+    save(one, "saves")
+    assert "stock" in forge.requests()[0]["body"]
+    forge.merge(how="squash")
+    assert_level(forge, one, two)
+    assert "stock (trial)" in two.start_run("r").section
+    assert two.undo("saves").demoted == ["stock"]
+    forge.merge(how="squash")
+    assert_level(forge, one, two)
+    assert "stock" not in one.start_run("r").section
+
+
+def test_a_move_that_is_closed_leaves_the_note_where_it_was(clone, forge, store):
+    store.add_shared("company", forge.path)
+    [taught] = teach(store, "r", PNPM).accepted
+    store.move(taught.id, "company")
+    [request] = forge.requests()
+    assert f"company store, 1 change waits for review at {request['url']}" in (
+        cli("requests", store=store).output
+    )
+    assert PNPM in cli("requests", "show", request["branch"], store=store).output
+    forge.close(delete=False)
+    assert cli("sync", store=store).exit_code == 0
+    assert (texts(store), texts(store.layer("company"))) == ([PNPM], [OLD])
+    assert "turned down" in take_news(store.layers())

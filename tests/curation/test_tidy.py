@@ -295,3 +295,19 @@ def test_a_real_folder_is_put_back_byte_for_byte(store, name):
     assert len(done.applied) == 3
     store.undo(done.run)
     assert tree(store) == before
+
+
+@pytest.mark.parametrize(
+    "old",
+    [
+        "The geocoder allows 50 requests a second; batch calls are free.",
+        "The geocoder allows 50 requests a second and needs a key.",
+        "The geocoder allows 50 requests a second. Cache its answers.",
+    ],
+)
+def test_a_correction_of_one_part_is_left_to_a_person(store, old):
+    put(store, old=old, new="The geocoder limit rose to 80.")
+    judge = Judge({("supersedes", "rose"): 0.95, ("contradicts", "rose"): 0.95})
+    store.compare(store.plan_comparison(), judge)
+    assert seen(store) == [("choose", "new", "old")]
+    assert not accept_all(store).applied

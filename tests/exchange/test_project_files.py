@@ -8,7 +8,7 @@ from hardwon.runs.folder import new_run_id
 from hardwon.runs.moved import loaded_marks
 from tests.support.folders import write
 from tests.support.installed import Person
-from tests.support.scripted import ScriptedModel
+from tests.support.scripted import Call, ScriptedModel, steps
 from tests.support.stores import SECRET, cli, git
 
 TEXT = "Install with uv, since pip rewrites the lock."
@@ -148,3 +148,21 @@ def test_a_real_agent_gets_each_moved_note_exactly_once(home, tmp_path, harness)
         assert ("rule.md" in each.text) == (harness == "claude")
         assert ("yak.md" in each.text) == (harness == "pi")
         assert ("mine.md" in each.text) == (harness != "claude")
+
+
+def test_a_subagent_that_loads_no_rules_still_gets_a_moved_note(home, tmp_path, remote):
+    git(tmp_path, "init", "-q", project := tmp_path / "app")
+    write(project, {"CLAUDE.md": "Be kind.\n"})
+    hardwon.Store.init(tmp_path / "all", remote=remote).add("Yaks need salt.", slug="yak")
+    task = {"description": "Look", "prompt": "Look around.", "subagent_type": "Explore"}
+    delegates = steps(Call("Agent", task | {"run_in_background": False}), "Done.")
+    with ScriptedModel() as model:
+        person = Person(home, project, model)
+        person.install("claude", "--no-reflect")
+        person.hardwon("stores", "add", "all", str(remote))
+        person.hardwon("add", "Zebras need hay.", "--slug", "rule")
+        person.hardwon("move", "rule", "--to", "rules")
+        person.talk("claude", lambda a: delegates(a) if "Hello." in a.prompt else "Seen.", "Hello.")
+    [asked] = [each for each in model.requests if "Hello." not in each.prompt]
+    texts = ("Be kind.", "Zebras need hay.", "Yaks need salt.")
+    assert [asked.text.count(text) for text in texts] == [0, 1, 1]

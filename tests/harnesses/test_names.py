@@ -17,7 +17,7 @@ FORMATS = re.compile(
 # The files about Claude Code's memory, plugin and models, and lists of other products' words.
 EXEMPT = ("exchange/", "guard/", "notes/", "integrations/install/claude_", "judges/model")
 ALLOWED = {
-    "api.py": {"claude"},  # the name of that memory format
+    "editor.py": {"claude"},  # the name of that memory format
     "cli/exchange.py": {"CLAUDE"},
     "runs/visible_notes.py": {r"(?i)(^|/)(claude|agents|gemini)\.[^/]*$"},  # names that no note has
 }

@@ -21,10 +21,11 @@ def requests(ctx: click.Context, as_json: bool) -> None:
     """List your changes that wait in pull or merge requests."""
     if ctx.invoked_subcommand:
         return None
-    found = open_store().requests()
+    found = [(store.role, each) for store in open_store().layers(None) for each in store.requests()]
     if as_json:
-        return print_json([each._asdict() for each in found])
-    say("\n".join(map(str, found)) or "Nothing waits in a request.")
+        return print_json([each._asdict() | {"store": role.name} for role, each in found])
+    lines = (f"In the {r.name} store, {each}" if r.shared else str(each) for r, each in found)
+    say("\n".join(lines) or "Nothing waits in a request.")
 
 
 @requests.command()
@@ -32,7 +33,9 @@ def requests(ctx: click.Context, as_json: bool) -> None:
 @store_option
 def show(branch: str) -> None:
     """Print a request's description, to open it by hand."""
-    title, body = open_store().describe_request(branch)
+    stores = open_store().layers(None)
+    having = (each for each in stores if any(r.branch == branch for r in each.requests()))
+    title, body = next(having, stores[0]).describe_request(branch)
     say(f"{title}\n\n{body}")
 
 

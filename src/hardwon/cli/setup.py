@@ -157,7 +157,7 @@ def sync(only_preview: bool, judge: str | None, yes: bool, as_json: bool) -> Non
     if only_preview:
         return print_json(store.preview()) if as_json else show_preview(store.preview(), err=False)
     with doing("Refreshing the shared stores"):
-        faults = store.refresh_shared()
+        faults = store.refresh_shared(ask_host=True)
     for name, error in faults.items():
         say(f"The {name} store is not in step with its remote. {error}", err=True)
     for layer in store.layers(None)[1:]:

@@ -6,22 +6,19 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from hardwon.curation.likeness import is_alike
 from hardwon.errors import HardwonError
 from hardwon.notes.note import Note
 from hardwon.runs.context import Context
 from hardwon.runs.layers import PERSONAL, Role
 from hardwon.runs.visible_notes import VisibleNotes
-from hardwon.search.keywords import STOP_WORDS, match
+from hardwon.search.keywords import match
 from hardwon.store import queries
 from hardwon.store.locate import data_folder
 from hardwon.store.places import places
 from hardwon.store.view import View
-from hardwon.store.word_index import split
 
 NEWEST = 200
-# Of the words that either of two notes has, the share that both must have. If they are for the
-# same error or command, less is enough.
-_ALIKE, _ALIKE_WITH_TRIGGER = 0.6, 0.3
 _CANDIDATES = 5
 
 
@@ -71,21 +68,7 @@ def common_lessons(
     return sorted(found, key=lambda each: -len(each.others))
 
 
-def is_alike(one: Note, other: Note) -> bool:
-    first, second = _words(one), _words(other)
-    least = _ALIKE if _triggers(one).isdisjoint(_triggers(other)) else _ALIKE_WITH_TRIGGER
-    return bool(first) and len(first & second) >= least * len(first | second)
-
-
 def _alike_in(view: View, note: Note) -> Note | None:
     scores = match(view.db, note.text, view.mask, widen=False).scores
     best = sorted(scores, key=scores.__getitem__, reverse=True)[:_CANDIDATES]
     return next((each for each in view.notes(best) if is_alike(note, each)), None)
-
-
-def _words(note: Note) -> set[str]:
-    return set(split(note.text)) - STOP_WORDS
-
-
-def _triggers(note: Note) -> set[str]:
-    return {text.lower() for text in (*note.commands, *note.errors)}

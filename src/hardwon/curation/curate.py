@@ -3,11 +3,12 @@
 from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import groupby
 
 from hardwon.curation.apply import apply
 from hardwon.curation.capacity import archive_excess
+from hardwon.curation.closed_requests import repeats, turned_down_notes
 from hardwon.curation.decide import Case, Decision
 from hardwon.curation.draft import Draft, safe_slug
 from hardwon.curation.follow_branches import follow_branches
@@ -16,6 +17,7 @@ from hardwon.curation.judging import CurateOptions, judge_cases
 from hardwon.curation.proposal import Origin, Proposal, read_branch
 from hardwon.curation.publish import Publisher, fetch_proposals, finish_sharing
 from hardwon.curation.report import Item, Report, RunReport, pending
+from hardwon.curation.request_end import CLOSED
 from hardwon.curation.requested import forget, requests_of
 from hardwon.curation.review import find_entry
 from hardwon.curation.undo import suspend_harmful, with_exemptions
@@ -61,7 +63,7 @@ def draft_run(
     if (found := _read_run(draft, branch, options, excluded)) is None:
         return None
     proposal, origin, report = found
-    cases = _cases(draft, origin, proposal, report)
+    cases = _cases(draft, origin, proposal, options, report)
     rules = options.all_rules(draft, origin.rules, proposal.run) if cases or proposal.files else ""
     table = options.threshold_table(draft)
 
@@ -93,7 +95,9 @@ def draft_run(
     return report
 
 
-def _reason_to_refuse(draft: Draft, origin: Origin, candidate: Candidate) -> str | None:
+def _reason_to_refuse(
+    draft: Draft, origin: Origin, candidate: Candidate, options: CurateOptions
+) -> str | None:
     """Return why a note is refused without asking the judge, as a key of `report.REASONS`.
 
     A new reason of this kind goes here. A check on text that nobody may write goes in the guard.
@@ -101,7 +105,10 @@ def _reason_to_refuse(draft: Draft, origin: Origin, candidate: Candidate) -> str
     # A local run's notes were sent to the right store by its host. A worker's may not be.
     if origin.shared and not role_of(draft.repo).takes(candidate.kind):
         return "not_personal"
-    return masked_for(candidate)
+    if reason := masked_for(candidate):
+        return reason
+    is_new = not draft.active_with_text(candidate.text)
+    return CLOSED if is_new and repeats(candidate, options.turned_down()) else None
 
 
 def curate(
@@ -115,6 +122,8 @@ def curate(
     # Proposals first: the main that is fetched after them holds the commits that they start from.
     fetch_proposals(publisher)
     publisher.catch_up()
+    if not publisher.unpushed:
+        options = options._replace(turned_down=cache(partial(turned_down_notes, repo)))
     found = [branch for branch in branches(repo) if only is None or branch.run in only]
     with closing(_claimed(repo, found)) as claimed:
         for branch in claimed:
@@ -224,7 +233,9 @@ def _read_run(
     return proposal._replace(candidates=candidates), origin, report
 
 
-def _cases(draft: Draft, origin: Origin, proposal: Proposal, report: RunReport) -> list[Case]:
+def _cases(
+    draft: Draft, origin: Origin, proposal: Proposal, options: CurateOptions, report: RunReport
+) -> list[Case]:
     """Return the run's notes for the judge, and report its `used` marks. Ignore other kinds."""
     cases = []
     for position, candidate in proposal.candidates.items():
@@ -235,7 +246,7 @@ def _cases(draft: Draft, origin: Origin, proposal: Proposal, report: RunReport) 
             case = Case(
                 entry._replace(work=proposal.work.get(position, ())), position, candidate.id
             )
-            match _reason_to_refuse(draft, origin, candidate):
+            match _reason_to_refuse(draft, origin, candidate, options):
                 case None:
                     cases.append(case)
                 case "not_personal" as reason:  # It may not be kept even among the rejected.

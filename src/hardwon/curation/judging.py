@@ -1,6 +1,6 @@
 """Put notes before the judge, with the rules and with the nearest notes to compare them with."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from hardwon.curation.branch_facts import as_on_branch, branch_questions, with_bindings
@@ -60,6 +60,8 @@ class CurateOptions(NamedTuple):
     settle_uses: "SettleUses | bool | None" = True
     tenure: bool = True
     in_flight: Sequence[tuple[float, str]] = ()
+    turned_down: Callable[[], Sequence[Note]] = tuple
+    """Returns the notes of closed requests. It asks the remote, and only the first time."""
 
     def check(self) -> None:
         thresholds(self.thresholds)

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from hardwon.curation.capacity import make_room
 from hardwon.curation.draft import Draft
 from hardwon.curation.manual import refuse_inside_run
-from hardwon.curation.undo import Undone, undo_run
+from hardwon.curation.undo import Undone, retire_taught, undo_run
 from hardwon.errors import HardwonError, Invalid, Missing, warn
 from hardwon.evidence.blame import teaching_commit
 from hardwon.files import locked, write_file
@@ -224,13 +224,14 @@ def _undo_in(draft: Draft, names: Mapping[str, Collection[str] | None], *, sprea
             fault = error
     # Only its file says which run taught a note that has moved here.
     for run, ids in names.items():
-        for note in taught_in(draft.view, run):
-            if note.id in ids if ids is not None else not draft.view.ledger.run(run):
-                undone = undone or Undone(run)
-                if note.status != "retired":
-                    undone.retired.append(draft.take_out(note, "retired", "undone").slug)
-                    draft.drop_entry(note.id)
-                    draft.subject = draft.subject or f"undo: run {run}"
+        moved = [
+            note.id
+            for note in taught_in(draft.view, run)
+            if (note.id in ids if ids is not None else not draft.view.ledger.run(run))
+        ]
+        if moved:
+            retire_taught(draft, moved, undone := undone or Undone(run))
+            draft.subject = draft.subject or (f"undo: run {run}" if draft.events else None)
     if undone is None:
         raise fault
     return undone

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from hardwon.curation import requests
 from hardwon.curation.publish import Publisher, finish_sharing
 from hardwon.errors import HardwonError, Invalid, Missing, Unreachable
 from hardwon.runs.context import Context
@@ -58,16 +59,18 @@ def remove(context: Context, name: str) -> SharedStore:
     named = pointer.read_shared(Path(context.project)) if gone.listed and context.in_project else {}
     if named.pop(gone.name, None):
         pointer.write_shared(named, Path(context.project))
-    shared.update(context.repo.private, lambda old: [e for e in old if e.url != gone.url])
+    shared.put(context.repo.private, gone._replace(path=None))
     return gone
 
 
-def refresh(stores: Mapping[str, Context], seconds: float | None) -> dict[str, HardwonError]:
+def refresh(
+    stores: Mapping[str, Context], seconds: float | None, *, ask_host: bool = False
+) -> dict[str, HardwonError]:
     """Bring the clones in step with their remotes, all at once. Return why any is not."""
 
     def attempt(context: Context) -> HardwonError | None:
         try:
-            return _refresh(context, seconds or SECONDS)
+            return _refresh(context, seconds or SECONDS, ask_host)
         except HardwonError as error:
             return error
 
@@ -77,13 +80,15 @@ def refresh(stores: Mapping[str, Context], seconds: float | None) -> dict[str, H
 
 
 @resilient
-def _refresh(context: Context, seconds: float) -> HardwonError | None:
+def _refresh(context: Context, seconds: float, ask_host: bool) -> HardwonError | None:
     repo, publisher = context.repo, Publisher(context, context.guard())
     if publisher.remote is None:
         return None
     mark(repo.root, "refresh-began")
     try:
         publisher.remote.fetch_main(seconds)
+        if ask_host:
+            requests.ask_host(publisher)
         if repo.refs.read(ORIGIN_MAIN) != repo.head():
             publisher.catch_up()
             if any(repo.view().mask):  # One who only reads pushes nothing to a blank remote.
@@ -127,7 +132,7 @@ def _clone(context: Context, store: SharedStore, *, must_answer: bool) -> Shared
         refresh({store.name: context.beside(root)}, None)
     remember_once(repo.private / "projects", context.repo.root)
     added = store._replace(path=root)
-    shared.update(
-        context.repo.private, lambda old: [*(e for e in old if e.url != added.url), added]
-    )
+    shared.put(context.repo.private, added)
+    if added.listed:
+        shared.confirm(added)
     return added

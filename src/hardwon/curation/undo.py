@@ -36,16 +36,7 @@ def undo_run(draft: Draft, run: str, *, spread: bool) -> Undone:
     undone = Undone(run)
     if (curated := draft.view.ledger.run(run)) is None:
         return _undo_uncurated(draft, run)
-    taught = _subjects(draft.view, run, "accepted")
-    _unmerge_all(draft, taught, undone)
-    own = [note for id in taught if (note := draft.note(id))]
-    for note in own:
-        if note.status != "retired":
-            draft.take_out(note, "retired", "undone")
-            draft.drop_entry(note.id)
-            undone.retired.append(note.slug)
-    for note in own:
-        _restore_replaced(draft, note, undone)
+    own = retire_taught(draft, _subjects(draft.view, run, "accepted"), undone)
     for id in _subjects(draft.view, run, "archived"):
         if (note := draft.note(id)) and note.status == "archived":
             undone.restored.append(draft.bring_back(note).slug)
@@ -62,6 +53,20 @@ def undo_run(draft: Draft, run: str, *, spread: bool) -> Undone:
     if draft.events or not curated.undone:
         draft.record, draft.subject = Record("undone", run), f"undo: run {run}"
     return undone
+
+
+def retire_taught(draft: Draft, taught: list[str], undone: Undone) -> list[Note]:
+    """Retire the notes with these ids, and take back what they replaced or were merged into."""
+    _unmerge_all(draft, taught, undone)
+    own = [note for id in taught if (note := draft.note(id))]
+    for note in own:
+        if note.status != "retired":
+            draft.take_out(note, "retired", "undone")
+            draft.drop_entry(note.id)
+            undone.retired.append(note.slug)
+    for note in own:
+        _restore_replaced(draft, note, undone)
+    return own
 
 
 def report_outcome(draft: Draft, run: str, outcome: str) -> list[Note]:

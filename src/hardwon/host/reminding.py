@@ -70,7 +70,7 @@ class Action(NamedTuple):
         notes = run.remind(
             self.command, self.paths, self.error, agent=self.agent, folder=self.folder
         )
-        output = with_branch_changes(run, self.agent, notes)
+        output = with_changes(run, self.agent, notes)
         if output.context or not self.agent:  # One reply has no room for a part of the section too.
             return output
         from hardwon.host.subagents import owed_part
@@ -81,9 +81,10 @@ class Action(NamedTuple):
         return Output(denial=run.stop_reason(self.command, attended=attended, agent=self.agent))
 
 
-def with_branch_changes(run: "Run", agent: str, text: str = "") -> Output:
-    """Return text for an agent, after what it must know if it has come to another branch."""
-    return Output("\n\n".join(filter(None, [run.branch_changes(agent=agent), text])))
+def with_changes(run: "Run", agent: str, text: str = "") -> Output:
+    """Return text for an agent, after what it must know of another branch or of an undo."""
+    changes = run.branch_changes(agent=agent), run.withdrawals(agent=agent)
+    return Output("\n\n".join(filter(None, [*changes, text])))
 
 
 def folder_of(event: Json) -> str:
@@ -105,7 +106,7 @@ def answer_for_subagent(run: "Run", profile: Profile, event: Json) -> Output | N
         context = subagent_context(run, profile, event)
         if PART in event:
             return Output(context)
-        return with_branch_changes(run, agent_of(event), context)
+        return with_changes(run, agent_of(event), context)
     if name == "PreToolUse" and event.get("tool_name") in profile.subagent_tools:
         return Output(input=prepare_task(run, profile, event))
     return None

@@ -25,6 +25,8 @@ def prepare_task(run: "Run", profile: Profile, event: Json) -> Json | None:
     given = event.get("tool_input")
     given = given if isinstance(given, dict) else {}
     notes = run.suggest(profile.task_in(given), agent=None)
+    if profile.task_field:  # Some kinds of subagent, such as Claude Code's Explore, load no rules.
+        notes = f"{run.moved_notes(profile)}\n\n{notes}".strip()
     if profile.briefs_subagents == "task":
         notes = f"{whole_section(run, profile)}\n\n{notes}".strip()
     if not notes:

@@ -9,7 +9,7 @@ from hardwon.curation.publish import Publisher, fetch_proposals, finish_sharing
 from hardwon.errors import Contended, HardwonError, Invalid, StoreError, Unreachable
 from hardwon.git.refs import MAIN
 from hardwon.purge.plan import PurgePlan, Survey, Target, publisher_at, require_committed
-from hardwon.purge.requests import mark_purged, requests_holding
+from hardwon.purge.requests import mark_purged, names_another, requests_holding
 from hardwon.store.erasure.records import PurgeRecord
 from hardwon.store.erasure.rewrite import Rewriter
 from hardwon.store.purges import announce, plan_moves, require_rewritable, switch
@@ -53,7 +53,8 @@ def purge(publisher: Publisher, plan: PurgePlan) -> Purged:
 def _purge_further(publisher: Publisher, plan: PurgePlan) -> Purged:
     """Purge another of the project's stores. If that refuses, the rest must still be purged."""
     try:
-        done = _purge(publisher_at(publisher, plan.target.root), plan)
+        # The whole plan names what quotes the text.
+        done = _purge(publisher_at(publisher, plan.target.root), replace(plan, quoting=[]))
         steps = done.next_steps[:-1]  # The last step is the same for any store.
     except HardwonError as error:
         done = Purged("", 0, "pending", str(error), [], [])
@@ -85,7 +86,7 @@ def _purge(publisher: Publisher, plan: PurgePlan) -> Purged:
             if not publisher.unpushed:
                 requests = requests_holding(repo, survey.eraser, rewriter.commits)
         except Unreachable:
-            unsearched = True
+            unsearched = is_protected(repo)
         moves = plan_moves(survey.refs, rewriter)
         # A remote that gives no answer may have got the text from another clone by now.
         on_remote = bool(publisher.unpushed) or any(name_on_remote(move.ref) for move in moves)
@@ -93,7 +94,8 @@ def _purge(publisher: Publisher, plan: PurgePlan) -> Purged:
         head = rewriter.new_id(survey.refs[MAIN])
         # Marks and old commit ids let someone test a guess, so a remote that never had the text
         # is told nothing. A store with no remote may have been cloned all the same.
-        if on_remote or (publisher.remote is None and head != survey.refs[MAIN]):
+        may_be_cloned = publisher.remote is None and head != survey.refs[MAIN]
+        if (has_others := names_another(repo, requests)) or on_remote or may_be_cloned:
             head = announce(repo, head, record.name, survey.refs, rewriter)
         main = Move(MAIN, survey.refs[MAIN], head)
         failed = switch(repo, writer, main, moves, [record], target.folders)
@@ -120,6 +122,12 @@ def _purge(publisher: Publisher, plan: PurgePlan) -> Purged:
             0,
             f"These still hold the text: {'; '.join(requests)}. Close each unmerged, delete its "
             "branch and clear its description. Ask the host's support to remove its commits.",
+        )
+    if has_others:
+        steps.insert(
+            0,
+            "First get this purge onto the remote's main, by its request if it has one. Other "
+            "clones then lose the text, and propose the rest of a closed request again.",
         )
     return Purged(repo.head(), len(rewriter.commits), state, unpushed, uncleaned, steps, requests)
 

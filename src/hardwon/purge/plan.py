@@ -25,6 +25,7 @@ from hardwon.store.locate import personal_store
 from hardwon.store.places import layer_stores, places
 from hardwon.store.purges import require_rewritable
 from hardwon.store.repository import Repository
+from hardwon.store.view import text_digest
 
 # Room for a private key of any common size.
 MAX_VALUE = 64 * 1024
@@ -131,6 +132,8 @@ def plan_purge(
         other = publisher_at(publisher, root)
         # A note that has moved is in the history of both stores, under one id.
         if id and not other.repo.view().rows_with_id(id):
+            copies = (f"{roles[root].name}/{path}" for path in _copies(repo, id, other.repo))
+            plan = replace(plan, quoting=[*plan.quoting, *map(publisher.guard.scrub, copies)])
             continue
         role = roles.get(root) or (PERSONAL if other.repo.is_personal else role_named(root.name))
         also = _named(_plan(other, id, value, ()), role)
@@ -145,9 +148,18 @@ def plan_purge(
             messages=plan.messages + also.messages,
             folders=list(dict.fromkeys([*plan.folders, *also.folders])),
             remote=plan.remote or also.remote,
+            quoting=[*plan.quoting, *(f"{also.target.store}/{path}" for path in also.quoting)],
             stores=[*plan.stores, *also.stores],
         )
     return plan
+
+
+def _copies(repo: Repository, id: str, other: Repository) -> list[str]:
+    """List another store's notes with a note's text. A move joins one, and leaves its id."""
+    ours, theirs = repo.view(), other.view()
+    digests = {text_digest(note.text) for note in ours.notes(ours.rows_with_id(id))}
+    rows = [row for each in digests for row in theirs.active_rows_with_digest(each)]
+    return [note.path for note in theirs.notes(rows)]
 
 
 def _named(plan: PurgePlan, role: Role) -> PurgePlan:

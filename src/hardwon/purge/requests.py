@@ -3,17 +3,15 @@
 import re
 from collections.abc import Collection, Iterator
 
-from hardwon.errors import Unreachable
-from hardwon.git.command import git
 from hardwon.git.objects import Objects
 from hardwon.store.erasure.rewrite import read_steps
 from hardwon.store.erasure.terms import Eraser
-from hardwon.store.remote import ORIGIN_MAIN, REQUESTS, SECONDS, scratch_repository
+from hardwon.store.remote import ORIGIN_MAIN, REQUESTS
 from hardwon.store.repository import Repository
-from hardwon.store.requests import changing_state, is_protected, read_state
+from hardwon.store.request_refs import KEPT, fetched
+from hardwon.store.requests import changing_state, read_state
 
-# Where GitHub and GitLab keep each request's commits, even once its branch is deleted.
-_KEPT = {"refs/pull/*/head": "pull request #", "refs/merge-requests/*/head": "merge request !"}
+_BRANCH = "the branch "
 
 
 def requests_holding(repo: Repository, eraser: Eraser, rewritten: Collection[str]) -> list[str]:
@@ -25,14 +23,7 @@ def requests_holding(repo: Repository, eraser: Eraser, rewritten: Collection[str
     if repo.remote is None or (main := repo.refs.read(ORIGIN_MAIN)) is None:
         return []
     urls = {request.ref: request.url for request in read_state(repo).requests}
-    with scratch_repository(repo.root) as scratch:
-        alternates = scratch / ".git" / "objects" / "info" / "alternates"
-        alternates.write_text(f"{repo.root / '.git' / 'objects'}\n")
-        specs = [f"+{ref}:{ref}" for ref in (f"{REQUESTS}*", *_KEPT)]
-        fetched = git(scratch, "fetch", "-q", "--no-tags", "origin", *specs, seconds=5 * SECONDS)
-        if not fetched.ok and is_protected(repo):
-            raise Unreachable(f"The remote's requests were not searched: {fetched.complaint}")
-        objects = Objects(scratch)
+    with fetched(repo, [f"{REQUESTS}*", *KEPT]) as objects:
         return [
             eraser.text(_name(ref, urls.get(ref)))
             for ref, tip in sorted(objects.refs().items())
@@ -50,6 +41,12 @@ def mark_purged(repo: Repository, names: Collection[str]) -> None:
             state.save(repo)
 
 
+def names_another(repo: Repository, names: Collection[str]) -> bool:
+    """Return whether one of the named requests is open, and is not this clone's."""
+    own = {_name(each.ref, each.url) for each in read_state(repo).requests}
+    return any(name.startswith(_BRANCH) and name not in own for name in names)
+
+
 def _hits(objects: Objects, eraser: Eraser, main: str, tip: str) -> Iterator[bool]:
     # A request that was merged as it stood has no commit that `main` lacks.
     shas = list(objects.walk([tip], [main])) or [tip]
@@ -63,7 +60,7 @@ def _hits(objects: Objects, eraser: Eraser, main: str, tip: str) -> Iterator[boo
 
 
 def _name(ref: str, url: str | None) -> str:
-    for pattern, label in _KEPT.items():
+    for pattern, label in KEPT.items():
         if number := re.fullmatch(pattern.replace("*", "(.+)"), ref):
             return label + number[1]
-    return f"the branch {ref.removeprefix('refs/heads/')}" + (f" ({url})" if url else "")
+    return f"{_BRANCH}{ref.removeprefix('refs/heads/')}" + (f" ({url})" if url else "")

@@ -1,7 +1,7 @@
 """Tell an agent that already has a section what has changed since, in place of a second copy."""
 
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from hardwon.errors import HardwonError
@@ -13,7 +13,10 @@ from hardwon.runs.layers import Router
 from hardwon.runs.section import Changes, content_lines
 from hardwon.runs.visible_notes import VisibleNotes
 from hardwon.store.repository import Repository
-from hardwon.store.view import IDLE, LIVE, View, mark_of
+from hardwon.store.view import IDLE, LIVE, View, mark_of, text_digest
+
+# They come beside a reminder.
+_WITHDRAWN_BYTES = 1_500
 
 
 class Briefing(NamedTuple):
@@ -74,7 +77,7 @@ def changes_since(
     for root, sha in earlier.commits.items():
         then = _as_told(views[root][0], sha, earlier.facts) if root in views else None
         if then:
-            _compare(then, *views[root][1:], changes)
+            _compare(then, *views[root][1:], [now for _, now, _ in views.values()], changes)
         if not then or then.sha != sha:  # A purge leaves no trace of what it took.
             changes = changes._replace(incomplete=True)
     for texts in (changes.withdrawn, changes.reworded, changes.dropped):
@@ -95,27 +98,42 @@ def _as_told(repo: Repository, sha: str, facts: Sequence[str]) -> View | None:
     return with_facts(view, facts)
 
 
-def _compare(then: View, now: View, prefix: str, changes: Changes) -> None:
+def _compare(then: View, now: View, prefix: str, layers: Sequence[View], changes: Changes) -> None:
     """Add how a store's notes have changed, each under the name that the agent knows."""
     if (then.mask, then.listing_id) == (now.mask, now.listing_id):
         return
     from hardwon.notes.rewording import shown_name
 
-    was = {note.id: note for note in then.notes(_only_in(then, now, LIVE))}
+    changes.withdrawn.extend(prefix + shown_name(note) for note in withdrawn(then, now, layers))
     active = {note.id: note for note in now.notes(_only_in(now, then, LIVE))}
-    for id, note in was.items():
-        if id not in active:
-            changes.withdrawn.append(prefix + shown_name(note))
-        elif words_of(note) != words_of(active[id]):
+    for note in then.notes(_only_in(then, now, LIVE)):
+        if note.id in active and words_of(note) != words_of(active[note.id]):
             changes.reworded.append(prefix + shown_name(note))
-    # One that came and went meanwhile may have been given as a reminder.
-    for note in now.notes(_only_in(now, then, IDLE)):
-        if note.status != "pending" and not then.rows_with_id(note.id):
-            changes.withdrawn.append(prefix + shown_name(note))
     if then.listing_id != now.listing_id:
         kept = {text for text, _ in now.listing.lines}
         prose = (text for text, rows in then.listing.lines if not rows and text not in kept)
         changes.dropped.extend(text for text in prose if text.strip() and text[0] != "#")
+
+
+def withdrawn(then: View, now: View, layers: Sequence[View]) -> list[Note]:
+    """List the notes that have gone out of use in a store, but for those that have only moved."""
+
+    def holds(note: Note) -> bool:
+        elsewhere = (each.active_rows_with_digest(text_digest(note.text)) for each in layers)
+        return bool(now.active_rows_with_id(note.id)) or any(elsewhere)
+
+    gone = then.notes(_only_in(then, now, LIVE))
+    # One that came and went meanwhile may have been given as a reminder.
+    idle = (note for note in now.notes(_only_in(now, then, IDLE)) if note.status != "pending")
+    gone += [note for note in idle if not then.rows_with_id(note.id)]
+    return [note for note in gone if not holds(note)]
+
+
+def naming_withdrawn(notes: Iterable[Note], guard: Guard) -> str:
+    from hardwon.notes.rewording import shown_name
+
+    names = [name for name in map(shown_name, notes) if not guard.holds_secret(name)]
+    return Changes([], names, [], []).render(_WITHDRAWN_BYTES)
 
 
 def _only_in(view: View, other: View, mark: int) -> list[int]:

@@ -4,16 +4,17 @@ import time
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, islice
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hardwon.files import StrPath
+from hardwon.harnesses.profile import Profile
 from hardwon.lazy import LazyModule
 from hardwon.notes.layout import COPY_FOLDER, INDEX
 from hardwon.notes.note import Note, words_of
-from hardwon.runs.folder import (
-    FOLLOWS_MAIN,
-)
+from hardwon.runs.folder import FOLLOWS_MAIN
 from hardwon.runs.layers import Layer, by_relevance
+from hardwon.runs.moved import loaded_marks, rows_marked
 from hardwon.runs.run_base import RunBase
 from hardwon.runs.section import (
     HEAD,
@@ -27,6 +28,7 @@ from hardwon.runs.section import (
 )
 from hardwon.store.repository import resilient
 from hardwon.store.stale_marks import caveat, read_marks
+from hardwon.store.view import View
 
 # Most hooks and quick commands need none of these, so each loads on first use.
 if TYPE_CHECKING:
@@ -181,6 +183,49 @@ class Delivery(RunBase):
         differences, new = changes.between_checkouts(whole, told, visible)
         self._record_given(new, whole.sha)
         return differences.render(REMINDER_BYTES)
+
+    @resilient
+    def withdrawals(self, *, agent: str = "") -> str:
+        """Name, once, the notes that an agent has and that colleagues have since taken back.
+
+        A conversation starts without waiting for a remote, so its section may be behind.
+        """
+        stores: list[tuple[Layer | None, View, View]] = [
+            (layer, *layer.views()) for layer in self._router.layers if layer.role.shared
+        ]
+        if self.repo.remote:
+            stores.append((None, self._context.pinned_view(self.sha), self._router.whole_view()))
+        changed = [each for each in stores if each[1].mask != each[2].mask]
+        if not changed or self.closed:
+            return ""
+        seen = f"{zlib.crc32(b''.join(now.mask for _, _, now in changed)):08x} {agent}"
+        with self._folder.lock():
+            if seen in (before := self._folder.read_journal().reminded):
+                return ""
+            layers = [self._router.whole_view(), *(e.views()[1] for e in self._router.layers)]
+            had = {
+                key: layer.shown(note) if layer else note
+                for layer, then, now in changed
+                for note in changes.withdrawn(then, now, layers)
+                if (key := f"gone-{(found := _Found(note, layer, self.sha)).key} {agent}")
+                not in before
+                and (self._is_listed(*found) or f"{found.key} {agent}" in before)
+            }
+            self._folder.append("reminded", [seen, *had], durable=False)
+        return changes.naming_withdrawn(had.values(), self._reading_guard())
+
+    @resilient
+    def moved_notes(self, profile: Profile) -> str:
+        """Return the notes that the section leaves to a harness's rules and skills, as text."""
+        if not (marks := loaded_marks(profile, Path(self._pin.project), self._context.environ)):
+            return ""
+        found = [
+            _Found(note, layer, visible.view.sha)
+            for layer, visible in self._router.each_visible(self._reading_guard())
+            for note in visible.among(rows_marked(visible.view, marks)).values()
+            if not self._is_listed(note, layer, self.sha)
+        ]
+        return self._render(found, "", RECALL_BYTES) if found else ""
 
     @property
     def briefing(self) -> dict[str, Any]:

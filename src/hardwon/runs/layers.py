@@ -186,6 +186,10 @@ class Layer:
         view = _view(self.context, self._seed, self._follows)
         return VisibleNotes(view, self.context, guard, under=own if self.role.shared else None)
 
+    def views(self) -> tuple[View, View]:
+        """Return the commit that the run pinned, and the one that it reads now."""
+        return self.context.pinned_view(self._seed), _view(self.context, self._seed, self._follows)
+
     def shown(self, note: Note) -> Note:
         """Return the note with the path by which a run knows it."""
         return note._replace(path=f"{self.role.name}/{note.path}")

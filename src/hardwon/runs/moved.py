@@ -69,11 +69,16 @@ def _in_skill(file: Path) -> Iterable[str]:
     return () if "disable-model-invocation" in text else marks_in(text)
 
 
-def without_moved(view: View, marks: Collection[str]) -> View:
-    """Return a view in which the notes with these marks are not active, unless they are pinned."""
+def rows_marked(view: View, marks: Collection[str]) -> list[int]:
+    """Return the rows of the active notes that have these marks, unless they are pinned."""
     rows = [row for mark in marks for row in view.active_rows_with_id(mark.partition(" ")[0])]
     notes = zip(rows, view.notes(rows) if rows else (), strict=True)
-    moved = {row for row, note in notes if mark_of(note) in marks and not note.pinned}
+    return sorted(row for row, note in notes if mark_of(note) in marks and not note.pinned)
+
+
+def without_moved(view: View, marks: Collection[str]) -> View:
+    """Return a view in which `rows_marked` are not active."""
+    moved = set(rows_marked(view, marks))
     if not moved or not (moved := moved - view.sharing_a_line):
         return view
     mask, rest, whole = bytearray(view.mask), copy(view), view.listing

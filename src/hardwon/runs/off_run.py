@@ -29,7 +29,7 @@ class OffRun(Run):
         super().__init__(context, unmade, Pin(id, context.repo.head(), ""))
 
     remind = suggest = stop_reason = branch_changes = changes_since = _returning(str)
-    recall = _returning(str)
+    recall = withdrawals = moved_notes = _returning(str)
     learn = _returning(int)
     workflow_files = _returning(dict)
     propose = _returning(lambda: Proposal("empty"))

@@ -1,9 +1,11 @@
 """Queries that relate one store's notes to another's."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from hardwon.notes.note import Note
+from hardwon.store.cache import transaction
 from hardwon.store.view import IDLE, LIVE, View, mark_of, text_digest
 
 _KEYS = "SELECT id, note_id, lower(slug), digest FROM docs WHERE "
@@ -12,11 +14,19 @@ _BATCH = 500
 
 
 def overridden(view: View, rows: Sequence[int], by: View) -> set[int]:
-    """Return the rows whose note has the id, slug or text of an active note of another store."""
-    hidden = set()
+    """Return the rows whose note gives way to an active note of another store.
+
+    That has its id, slug or text, or is known to contradict it.
+    """
+    hidden, clashes = set(), read_clashes(by)
     for start in range(0, len(rows) if LIVE in by.mask else 0, _BATCH):
         some = json.dumps(list(rows[start : start + _BATCH]))
         theirs = view.db.execute(f"{_KEYS}id {_IN}", (some,)).fetchall()
+        theirs += [
+            (*keys, bytes.fromhex(clashes[digest.hex()]))
+            for *keys, digest in theirs
+            if clashes and digest.hex() in clashes
+        ]
         _, ids, slugs, digests = zip(*theirs, strict=True)
         found = by.db.execute(
             f"{_KEYS}note_id {_IN} UNION ALL {_KEYS}slug COLLATE NOCASE {_IN}"
@@ -29,10 +39,23 @@ def overridden(view: View, rows: Sequence[int], by: View) -> set[int]:
 
 
 def overrides(view: View, note: Note) -> bool:
-    """Return whether a store has an active note with the id, slug or text of another store's."""
+    """Return whether a store has an active note to which another store's note gives way."""
     rows = [*view.rows_with_id(note.id), *view.rows_with_slug(note.slug)]
-    rows += view.active_rows_with_digest(text_digest(note.text))
+    rows += view.active_rows_with_digest(digest := text_digest(note.text))
+    if own := read_clashes(view).get(digest.hex()):
+        rows += view.active_rows_with_digest(bytes.fromhex(own))
     return any(mark_of(view.mask, row) == LIVE for row in rows)
+
+
+def read_clashes(view: View) -> dict[str, Any]:
+    """Return, by the digest of a shared note's text, that of the own note which contradicts it."""
+    found = view.db.execute("SELECT value FROM meta WHERE key = 'clashes'").fetchone()
+    return json.loads(found[0]) if found else {}
+
+
+def save_clashes(view: View, clashes: Mapping[str, object]) -> None:
+    with transaction(view.db):
+        view.db.execute("INSERT OR REPLACE INTO meta VALUES ('clashes', ?)", (json.dumps(clashes),))
 
 
 def taught_in(view: View, run: str) -> list[Note]:

@@ -1,17 +1,17 @@
 """Replay a clone's waiting changes on the remote's files: for its own `main`, or for a request."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from hardwon.git.objects import Commit, Objects
-from hardwon.notes.index import merge_index, remove_links
+from hardwon.git.objects import Commit, Files, Objects
+from hardwon.notes.index import index_line, merge_index, parse_index, remove_links
 from hardwon.notes.layout import INDEX, SKILLS_DIR, is_note_path
 from hardwon.notes.merging import surviving
 from hardwon.store.erasure.records import translate
 from hardwon.store.remote import require_store
 from hardwon.store.repository import Repository
-from hardwon.store.request_records import record_path
+from hardwon.store.request_records import note_in, record_path
 from hardwon.store.requests import Commits, Kind, Push, State, read_state
 from hardwon.store.trailers import parse_message
 
@@ -40,8 +40,11 @@ def current_state(repo: Repository, ours: str, theirs: str) -> State:
         return {now(sha): kind for sha, kind in commits.items() if view.has_commit(now(sha))}
 
     state.unsent = still_here(state.unsent)
-    for push in (push for request in state.requests for push in request.pushes):
-        push.commits = still_here(push.commits)
+    for request in state.requests:
+        # Whoever made that purge was told to have this request closed.
+        request.purged |= any(now(sha) != sha for sha in request.commits)
+        for push in request.pushes:
+            push.commits = still_here(push.commits)
     seen = [now(state.seen)] if state.seen and objects.resolve(now(state.seen)) else []
     for commit in map(objects.commit, objects.walk([ours], [theirs, *seen])):
         if len(commit.parents) < 2 and not commit.message.startswith(TAKE_IN):
@@ -71,6 +74,7 @@ def changed_by(objects: Objects, sha: str, kind: Kind = "change") -> Iterator[Ch
     """Yield what a commit changed, but for its notes' index lines.
 
     Any two requests would conflict over those, and a note that has no line is given one when read.
+    A new note's line stays if it has wording of its own.
     """
     if kind in ("counts", "closed"):
         return
@@ -80,9 +84,19 @@ def changed_by(objects: Objects, sha: str, kind: Kind = "change") -> Iterator[Ch
     for path in paths:
         old, new = before.get(path), after.get(path)
         if path == INDEX:
-            old, new = (data and remove_links(data, paths) for data in (old, new))
+            worded = _worded(new or b"", after, [each for each in paths if each not in before])
+            linked = [each for each in paths if each not in worded]
+            old, new = (data and remove_links(data, linked) for data in (old, new))
         if old != new:
             yield Changed(path, old, new)
+
+
+def _worded(index: bytes, files: Files, added: Collection[str]) -> set[str]:
+    """Return the paths of those new notes whose line is not the one that they would be given."""
+    notes = (note_in(files, path) for path in added if is_note_path(path))
+    made = {note.path: index_line(note) for note in notes if note}
+    lines = parse_index(index) if made else ()
+    return {path for line in lines for path in line.links if made.get(path, line.text) != line.text}
 
 
 def replay(objects: Objects, base: str, commits: Commits) -> Replayed:

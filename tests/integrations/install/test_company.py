@@ -76,5 +76,8 @@ def test_one_merge_teaches_three_agents_and_one_undo_takes_it_back(tmp_path, mon
         cy.hardwon("undo", note["runs"][0])
         forge.merge(how="squash")
         for each in (ann, bob, cy):
-            assert "These apply to this step" not in each.build(forge)
+            told = each.build(forge)
+            assert "These apply to this step" not in told
+            # Its section may be from before the fetch.
+            assert LESSON not in told or f"Do not follow them:\n- company/{note['path']}" in told
             assert json.loads(each.hardwon("list", "--json")) == []

@@ -7,6 +7,7 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
+from hardwon.curation.likeness import NEGATION
 from hardwon.curation.tidy.pairs import alike_pairs
 from hardwon.curation.tidy.renames import fates
 from hardwon.curation.tidy.suggestions import (
@@ -38,7 +39,8 @@ _ALIKE = 0.6
 _HOLDERS = 24
 _PAIRS = "pairs"
 _ORDER = ("merge", "replace", "fix", "retire", "choose")
-_NEGATION = re.compile(r"(?i)\b(?:not|never|no|avoid|without|instead)\b|n['’]t\b|[不别勿]")
+# Where a second claim may begin.
+_MORE = re.compile(r"(?i)[;,:.!?]\s+\S|[；，：。！？、]\S|\n|\s[-–—(]|\b(?:and|but|so|unless)\b")
 
 
 class Finding(NamedTuple):
@@ -160,6 +162,9 @@ def _as_judged(pair: list[Note], finding: Finding) -> Suggestion | None:
     older, newer = pair
     if finding.relation == "outdated":
         why = "The judge finds that the newer note corrects the older."
+        if _MORE.search(full_text(older)):
+            why += " The older may say more that still holds: to keep that, edit it."
+            return either("outdated", why, pair[::-1])
         return replace("outdated", why, newer, older) or either("outdated", why, pair)
     if finding.relation in ("contradicts", "unsure"):
         can = "cannot" if finding.relation == "contradicts" else "may not"
@@ -186,7 +191,7 @@ def covered(pair: list[Note], relation: str) -> Suggestion | None:
 
 def _as_alike(pair: list[Note]) -> Suggestion:
     one, other = map(full_text, pair)
-    if len(_NEGATION.findall(one)) != len(_NEGATION.findall(other)):
+    if len(NEGATION.findall(one)) != len(NEGATION.findall(other)):
         return either("alike", "They read alike, but one denies what the other does not.", pair)
     if details(one) - details(other) and details(other) - details(one):
         return either("alike", "They read alike, but give different values or names.", pair)

@@ -22,7 +22,7 @@ from hardwon.host.reminding import (
     answer_for_subagent,
     folder_of,
     lost_section,
-    with_branch_changes,
+    with_changes,
 )
 from hardwon.integrations.hook_state import (
     Conversation,
@@ -254,7 +254,7 @@ def _prompt(hook: Hook) -> Output | None:
         return None
     start, agent = take_start(hook), agent_of(event)
     section = lost_section(run, profile, event) or start
-    return with_branch_changes(run, agent, run.suggest(prompt, agent=agent)).after(section)
+    return with_changes(run, agent, run.suggest(prompt, agent=agent)).after(section)
 
 
 def _for_subagent(hook: Hook) -> Output | None:
@@ -314,7 +314,7 @@ def _remind(hook: Hook) -> Output | None:
         with conversation.lifecycle.step("remind"):
             if run := conversation.run:
                 section, agent = lost_section(run, profile, event), agent_of(event)
-                output = action.reminder(run) if action else with_branch_changes(run, agent)
+                output = action.reminder(run) if action else with_changes(run, agent)
                 return output.after(section)
     return None
 

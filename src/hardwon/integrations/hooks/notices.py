@@ -13,6 +13,7 @@ from hardwon.integrations.hook_state import editing, read_json, today
 from hardwon.integrations.hooks.conversation import OpenConversation
 from hardwon.integrations.hooks.handover import nobody_reads
 from hardwon.store.locate import stores_above
+from hardwon.store.shared import UNANNOUNCED
 from hardwon.store.view import LIVE
 
 _NOTES_SHOWN, _CHARACTERS_SHOWN = 2, 80
@@ -27,9 +28,19 @@ def start_message(conversation: OpenConversation) -> str:
     unattended = nobody_reads(request.harness, conversation.facts, request.env)
     message = take_news(conversation.lifecycle.stores, unattended=unattended)
     missing = take_missing_notes(request.data, conversation.store, cwd, request.env)
-    if more := f"{missing} {'' if unattended else _take_unconfirmed(conversation.store)}".strip():
+    shared = () if unattended else (_take_joined, _take_unconfirmed)
+    if more := " ".join(filter(None, [missing, *(take(conversation.store) for take in shared)])):
         return f"{message or 'hardwon:'} {one_line(more)}"
     return message
+
+
+def _take_joined(store: Store) -> str:
+    """Say, once, that the project reads a store whose URL this person confirmed in another."""
+    if not (mark := store.repo.private / UNANNOUNCED).exists():
+        return ""
+    mark.unlink(missing_ok=True)
+    names = ", ".join(each.role.name for each in store.layers(None)[1:])
+    return f"This project reads shared stores that you confirmed before: {names}." if names else ""
 
 
 def _take_unconfirmed(store: Store) -> str:
