@@ -184,7 +184,7 @@ class Conversation:
         else:
             paths = call.text.splitlines() if call.action in ("read", "edit") else []
             error = error if self.profile.reports_failures else ""
-            action = Action("", paths, error, agent, self.profile)
+            action = Action("", paths, error, agent, self.profile, "")
         return action.reminder(self.run).context if action else ""
 
     def known_to(self, agent):

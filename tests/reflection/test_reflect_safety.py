@@ -234,6 +234,8 @@ def test_a_case_value_holds_for_all_of_its_conversation(store, talks):
         (Says("Build it for customer Apple."), "Builds for Apple need FRESH=1."),
         (Runs("cat order", "customer: GLOBEX"), "Builds for GLOBEX need FRESH=1."),
         (Says("Priya asked for a build."), "Priya wants fresh builds."),
+        (Says("Globex asked for a build."), "Build `globex.yaml` with FRESH=1."),
+        (Says("Build it for our customer Globex."), "Build `tenants.Globex` with FRESH=1."),
         (Says("Build it, as Grace Hill asked."), "Grace Hill wants fresh builds."),
         (Runs("cat order.json", '{"customer": "Okonkwo Freight"}'), "Okonkwo needs FRESH=1."),
         (Runs("git log -1", "Author: Zoë Maartens <z>"), "Ask Maartens about the cache."),
@@ -243,6 +245,19 @@ def test_a_name_reaches_no_live_note(store, talks, said, note):
     learn(store, talks, [Says("Use Docker and GitHub Actions."), said, FAILS, WORKS], note)
     assert [held.reason for held in store.held()] == ["names_someone"]
     assert texts(store) == []
+
+
+@pytest.mark.parametrize(
+    ("said", "note"),
+    [
+        (Says("Why does Sprintf fail?"), "The linter rejects a trivial `fmt.Sprintf`."),
+        (Says("Changelog entries are too long."), "Keep `CHANGELOG.md` entries short."),
+        (Runs("npx -y flowlint", "Running Flowlint"), "`flowlint` checks the workflows."),
+    ],
+)
+def test_names_in_code_are_nobodys(store, talks, said, note):
+    learn(store, talks, [Says("Go."), said, FAILS, WORKS], note)
+    assert texts(store) == [note]
 
 
 def test_products_are_no_names(store, talks):

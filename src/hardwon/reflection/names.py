@@ -19,6 +19,9 @@ _LABELLED = re.compile(
 )
 _CUSTOMER = re.compile(rf"\b(?i:customer|tenant|patient) (?=[A-Z][a-z])({_WORD})")
 _OWNER = re.compile(rf"(?:/Users/|/home/)({_WORD})/")
+# A function or a field in code, such as `fmt.Sprintf`, has its capital by the language's rule.
+_MEMBER = re.compile(r"`[a-z]\w*(?:\.[A-Z]\w*)+(?=[`(])")
+_RUN = re.compile(r"\b(?:npx|bunx|uvx|dlx) (?:-\S+ ){0,3}(\w+)")
 # What sets a word apart from one that only starts a sentence.
 _INSIDE = r"(?:[^\W_][,:]? |[\"'(]|[\"']: ?[\"'])"
 _PRODUCTS_TEXT = (
@@ -29,6 +32,7 @@ _PRODUCTS_TEXT = (
     " playwright pnpm postgres prettier prisma pytest python rails react redis ruby ruff runner"
     " rust sentry slack sqlite storybook studio swift tauri terraform turbo ubuntu unix user"
     " vercel visual vite vitest vue webpack windows xcode yarn zod zsh markdown"
+    " changelog readme"
 )
 _PRODUCTS = frozenset(_PRODUCTS_TEXT.split())
 
@@ -44,7 +48,7 @@ class Names:
     def __init__(self, texts: Iterable[str], rules: str) -> None:
         text = "\n".join(texts)
         known = {*_PRODUCTS, *re.findall(_WORD, rules.lower())}
-        words = {word.lower() for word in re.findall(_WORD, text)} - known
+        words = {word.lower() for word in re.findall(_WORD, _MEMBER.sub("", text))} - known
         rare = sorted(word for word in words if not is_ordinary(word))
         # Two ordinary words can be a name too, such as Grace Hill.
         pairs = re.findall(rf"\b(?=({_WORD} {_WORD})\b)", text)
@@ -78,6 +82,7 @@ class Names:
             self._found.update(pair.lower() for pair in self._pairs if pair in text)
         if event.kind == "call" and event.action == "shell":
             self._programs.update(name.split()[0] for name in programs(text) if name)
+            self._programs.update(_RUN.findall(text))
 
     def are_in(self, text: str) -> bool:
         """Return whether one of the texts has a name."""

@@ -60,7 +60,9 @@ A note is one to three sentences, under 400 characters, in English and in your o
 sense alone: when it applies, what to do, and the error that this avoids. Give exact commands, \
 flags and file names in backticks, with paths relative to the project. Claim no more than the \
 episodes show. Never name a person, customer, account, branch, ticket or secret, and never repeat \
-someone's private instructions.
+someone's private instructions. Speak of installing, downloading, sending, skipping or switching \
+off, or of a runner such as `npx`, only if that is the cure itself. Then say it plainly, in a note \
+of its own, since that note may have to wait for a person.
 
 Reply {{"notes":[...]}} with at most {CAPS.per_run} notes, the most useful first. Each has:
 - kind: "lesson" for how to work in this project, "fact" for what is true of it, "preference" for \
