@@ -201,6 +201,15 @@ def test_a_held_note_about_other_files_does_not_stop_the_next(store, talks):
     assert [note.paths for note in (*store.held(), *store.notes())] == [("web/**",), ("api/**",)]
 
 
+def test_a_type_of_file_is_a_trigger_only_for_want_of_a_sharper_one(store, talks):
+    paths = ["**/*.mk", "*.{mk,am}", "web/*.mk"]
+    sharp = {"text": LESSON, "paths": paths, "errors": ["schema cache is stale"]}
+    blunt = {"text": "Indent recipes with tabs.", "paths": paths}
+    learn(store, talks, failing_with("", Runs("make -f web/a.mk")), sharp, blunt)
+    found = {note.text: set(note.paths) for note in store.notes()}
+    assert found == {LESSON: {"web/*.mk"}, blunt["text"]: set(paths)}
+
+
 def test_a_secret_reaches_no_model_and_no_note(store, talks):
     password = "plum" + "-4821-" + "orchard"
     steps = [

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import filterfalse
 from typing import NamedTuple
 
 from hardwon.guard.content import copies_read
@@ -22,6 +23,7 @@ from hardwon.reflection.writer import Written
 # A person's own instructions: a local or override file, or one in a hidden folder of their home.
 _PRIVATE_FILE = re.compile(r"\.(?:local|override)\.md\b|/\.\w+/(?:agent/)?[A-Z]+\.md\b")
 _EXCERPT_LINE = re.compile(r"^(?:person|agent|call|output): ", re.M)
+_FILE_TYPE = re.compile(r"(?:\*\*/)?\*[\w.{},-]+")
 _COPIED = 160
 # Fewer calls than this say nothing of how often a trigger would fire, and more add nothing.
 _MIN_CALLS, _MAX_CALLS = 10, 1000
@@ -72,7 +74,10 @@ def check_notes(
 
 
 def _shown_in(triggers: Triggers, cited: Iterable[Excerpt]) -> Triggers:
-    """Keep the well-formed triggers that would have fired in one of the cited episodes."""
+    """Keep the well-formed triggers that would have fired in one of the cited episodes.
+
+    A glob that names only a type of file is kept only if the note has no sharper trigger.
+    """
     calls = [call for excerpt in cited for call in _calls_in(excerpt.text)]
 
     def kept(kind: str, texts: Sequence[str]) -> tuple[str, ...]:
@@ -81,7 +86,11 @@ def _shown_in(triggers: Triggers, cited: Iterable[Excerpt]) -> Triggers:
         # A glob with no name in it is about every file.
         return tuple(text for text in shown if re.search(r"\w", text))[:MAX_TRIGGERS]
 
-    return Triggers(*map(kept, Triggers._fields, triggers))
+    found = Triggers(*map(kept, Triggers._fields, triggers))
+    if found.errors or found.commands:
+        # Such a glob would bring the note to everyone who opens a source file.
+        return found._replace(paths=tuple(filterfalse(_FILE_TYPE.fullmatch, found.paths)))
+    return found
 
 
 def _calls_in(excerpt: str) -> Iterator[Call]:
