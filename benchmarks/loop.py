@@ -25,6 +25,7 @@ from hardwon.notes.note import new_note, render_note
 
 HISTORY = 30
 REPEATS = 40
+PROJECT = Path(__file__).parents[1]
 
 
 def approve(question: str, state: dict) -> float:
@@ -88,6 +89,11 @@ def measure(path: Path, count: int) -> dict[str, str]:
         "Learn, propose and curate one note": timed(take_in),
         "A section, and `.learning/` brought in step for a new task": timed(start_in_folder),
     }
+    # A note that names no file at the project's top has git asked where that file is.
+    store.add("Shared fixtures go in conftest.py, and the browser tests need Node.js.")
+    results["A section in a git project, its notes checked for missing files"] = timed(
+        lambda number: store.start_run(f"here-{number}", task=tasks.pop(), project=PROJECT)
+    )
     return results | {"Memory, MB": f"{psutil.Process().memory_info().rss / 1e6:.0f}"}
 
 

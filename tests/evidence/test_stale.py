@@ -5,6 +5,7 @@ import json
 import pytest
 
 from hardwon.evidence.stale import MANY_RUNS, missing_files
+from hardwon.store import locate
 from tests.support.histories import days_later, history, note_file, ran, without_cache
 from tests.support.stores import cli, commit, git
 
@@ -71,6 +72,30 @@ def test_a_deletion_counts_before_it_is_committed_and_in_a_worktree(project, tmp
     (tmp_path / "tree/web/package.json").unlink()
     texts = {1: "Edit package.json and setup.py."}
     assert missing_files(texts, tmp_path / "tree") == {1: ["package.json", "setup.py"]}
+
+
+def test_git_is_asked_again_only_once_it_has_changed(project, monkeypatch):
+    monkeypatch.setattr(locate, "_SETTLED_NS", 0)
+    texts = {1: "Edit main.py and package.json with Node.js."}
+    assert missing_files(texts, project) == {}
+    with monkeypatch.context() as without_git:
+        without_git.setenv("PATH", "")
+        assert missing_files(texts, project) == {}
+    (project / "src/app/main.py").rename(project / "web/main.py")
+    assert missing_files(texts, project) == {}
+    (project / "web/main.py").unlink()
+    assert missing_files(texts, project) == {1: ["main.py"]}
+    (project / "web/node.js").write_text("")
+    git(project, "add", "web")
+    git(project, "commit", "-qm", "Add")
+    git(project, "rm", "-q", "web/node.js")
+    assert missing_files(texts, project) == {1: ["main.py", "Node.js"]}
+
+
+def test_a_file_outside_a_sparse_checkout_is_not_missing(project):
+    git(project, "sparse-checkout", "set", "docs")
+    assert not (project / "web").exists()
+    assert missing_files({1: "Edit web/package.json."}, project) == {}
 
 
 def test_without_git_a_file_is_missed_only_from_a_folder_that_is_there(tmp_path):

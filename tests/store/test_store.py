@@ -258,7 +258,9 @@ def test_a_warm_seed_never_loads_git(store, tmp_path):
         "run.learn('fact', 'New.'); run.recall('ports')\n"
         "print('pygit2' in sys.modules, 'subprocess' in sys.modules)"
     )
-    assert python(code, store.path, tmp_path / "work").stdout == "False False\n"
+    for work in (tmp_path / "new", tmp_path):  # Only in one that exists are notes checked for age.
+        done = python(code.replace("'a'", repr(f"in-{len(work.parts)}")), store.path, work)
+        assert done.stdout == "False False\n"
 
 
 def test_main_moved_back_by_hand_is_honoured(store):

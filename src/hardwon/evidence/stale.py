@@ -9,25 +9,32 @@ import re
 import time
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from hardwon.errors import Invalid
 from hardwon.evidence.experiment import with_verdict
 from hardwon.evidence.history import Page
 from hardwon.evidence.recurrence import read_tally
 from hardwon.files import StrPath
-from hardwon.git.command import git
 from hardwon.guard.guard import Guard, masked
+from hardwon.lazy import LazyModule
 from hardwon.notes.note import Note
 from hardwon.store import queries
 from hardwon.store.ledger import KEPT
+from hardwon.store.locate import is_settled, own_git
 from hardwon.store.repository import Repository
 from hardwon.store.stale_marks import mark_of, replace_marks
 from hardwon.store.view import View
+
+# Every start in a project loads this module, and few need subprocess.
+if TYPE_CHECKING:
+    from hardwon.git import command as git_command
+else:
+    git_command = LazyModule("hardwon.git.command")
 
 MANY_RUNS = 50
 DAY = 86_400
@@ -39,6 +46,8 @@ PAIR_KEPT = "pair-"
 """In a `kept` event, this and their key say only that two notes are fine side by side."""
 
 _Key = TypeVar("_Key")
+_Suffixes = frozenset[str]
+"""Paths in lower case, each from every one of its folders on."""
 
 _MAX_PATH = 200
 _MAX_WALKED = 200_000
@@ -201,7 +210,7 @@ def _gone(named: set[Mention], project: Path) -> set[Mention]:
     if not (absent := {path for path in paths if not os.path.lexists(project / path)}):
         return set()
     likely = {path for path in absent if _would_lie_in(project, path)}
-    if not (likely or _in_git(project)) or (files := _files(project)) is None:
+    if not (likely or _in_git(project)) or (files := _files(project, absent, likely)) is None:
         return set()
     present, lost = files
     # A note may give a path from any folder of the project, or only a file's name.
@@ -231,28 +240,65 @@ def _would_lie_in(project: Path, path: str) -> bool:
     return bool(folders) and plain and os.path.isdir(project / folders[0])
 
 
-def _files(project: Path) -> tuple[frozenset[str], frozenset[str]] | None:
-    """Return the suffixes of the project's paths, and of its deleted ones. None if unknown."""
+def _files(project: Path, sought: set[str], likely: set[str]) -> tuple[_Suffixes, _Suffixes] | None:
+    """Return suffixes of the project's paths, and of its deleted ones. None if unknown.
+
+    They are complete only as far as it takes to tell which of the `sought` paths are gone.
+    """
+    paths = {path.lower() for path in sought}
+    names = set(map(_name_of, paths))
     if not _in_git(project):
-        walked = tuple(islice(_walk(project), _MAX_WALKED))
-        return (_suffixes(walked), frozenset()) if len(walked) < _MAX_WALKED else None
-    states = ("--cached", "--deleted", "--others", "--exclude-standard")
-    if not (done := git(project, "ls-files", "-t", "-z", *states, seconds=_GIT_SECONDS)).ok:
+        walked = list(islice(_walk(project), _MAX_WALKED))
+        present = _suffixes(path for path in walked if _name_of(path) in names)
+        return (present, frozenset()) if len(walked) < _MAX_WALKED else None
+    stamp = _git_stamp(project)
+    if (tracked := (_tracked if stamp else _tracked.__wrapped__)(project, stamp)) is None:
+        _tracked.cache_clear()
         return None
-    listed = done.output.split("\0")
-    unlinked = {line[2:] for line in listed if line.startswith("R ")}
-    present = _suffixes(tuple(line[2:] for line in listed if line[2:] not in unlinked))
-    head = git(project, "rev-parse", "--verify", "-q", "HEAD").output.strip()
+    by_name, removed = tracked
+    lines = {line for name in names for line in by_name.get(name, ())}
+    # S is a file outside a sparse checkout. A name that is not UTF-8 cannot be looked for.
+    here = {x for x in lines if x[0] == "S" or "\ufffd" in x or os.path.lexists(project / x[2:])}
+    present, unlinked = (_suffixes(x[2:] for x in each) for each in (here, lines - here))
+    lost = frozenset(path for path in paths if path in removed or path in unlinked)
+    if not present.issuperset(lost | {path.lower() for path in likely}):
+        others = ("ls-files", "-z", "--others", "--exclude-standard")
+        if not (done := git_command.git(project, *others, seconds=_GIT_SECONDS)).ok:
+            return None
+        present |= _suffixes(done.output.split("\0"))
+    return present, lost
+
+
+def _git_stamp(project: Path) -> tuple[int, ...]:
+    """Return what changes whenever git's index or HEAD does, or nothing if it cannot be told."""
+    try:
+        folder = own_git(project)
+        times = [os.stat(f"{folder}/{name}").st_ctime_ns for name in ("index", "HEAD", "logs/HEAD")]
+    except OSError:
+        return ()
+    return tuple(times) if is_settled(max(times)) else ()
+
+
+@lru_cache(maxsize=4)
+def _tracked(project: Path, stamp: object) -> tuple[dict[str, list[str]], _Suffixes] | None:
+    """Return the lines of `ls-files -t` by file name, and the suffixes of what git has deleted."""
+    if not (done := git_command.git(project, "ls-files", "-t", "-z", seconds=_GIT_SECONDS)).ok:
+        return None
+    by_name: dict[str, list[str]] = {}
+    for line in done.output.split("\0"):
+        by_name.setdefault(_name_of(line[2:]), []).append(line)
+    if not (head := git_command.git(project, "rev-parse", "--verify", "-q", "HEAD").output.strip()):
+        return by_name, frozenset()
     staged = ("diff-index", "--cached", "--diff-filter=D", "--name-only", "-z", "HEAD", "--")
-    removed = git(project, *staged, seconds=_GIT_SECONDS).output.split("\0") if head else ()
-    return present, _suffixes((*unlinked, *removed, *(_deleted(project, head) if head else ())))
+    removed = git_command.git(project, *staged, seconds=_GIT_SECONDS).output.split("\0")
+    return by_name, _suffixes((*removed, *_deleted(project, head)))
 
 
 @lru_cache(maxsize=4)
 def _deleted(project: Path, head: str) -> list[str]:
     only_names = ("--format=", "--name-only", "-z", "--no-renames", "--no-show-signature")
     command = ("log", "--diff-filter=D", f"-{_MAX_COMMITS}", *only_names, head, "--")
-    return git(project, *command, seconds=_GIT_SECONDS).output.split("\0")
+    return git_command.git(project, *command, seconds=_GIT_SECONDS).output.split("\0")
 
 
 def _ignored(project: Path, paths: set[str]) -> set[str]:
@@ -260,7 +306,8 @@ def _ignored(project: Path, paths: set[str]) -> set[str]:
     ordered, found = sorted(paths), set[str]()
     for start in range(0, len(ordered) if _in_git(project) else 0, 500):
         command = ("-c", "core.quotePath=false", "check-ignore", "--no-index", "--")
-        found.update(git(project, *command, *ordered[start : start + 500]).output.splitlines())
+        done = git_command.git(project, *command, *ordered[start : start + 500])
+        found.update(done.output.splitlines())
     return found
 
 
@@ -270,7 +317,10 @@ def _walk(project: Path) -> Iterator[str]:
         yield from (os.path.join(folder, name) for name in files)
 
 
-@lru_cache(maxsize=4)
-def _suffixes(paths: tuple[str, ...]) -> frozenset[str]:
+def _name_of(path: str) -> str:
+    return path.rpartition("/")[2].lower()
+
+
+def _suffixes(paths: Iterable[str]) -> _Suffixes:
     parts = (path.lower().split("/") for path in paths)
     return frozenset("/".join(each[at:]) for each in parts for at in range(len(each)))

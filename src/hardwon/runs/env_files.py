@@ -3,7 +3,6 @@
 import os
 import re
 import stat
-import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -11,7 +10,7 @@ from functools import lru_cache
 from io import StringIO
 
 from hardwon.errors import warn
-from hardwon.store.locate import Env, home_of, project_at, upwards
+from hardwon.store.locate import Env, home_of, is_settled, project_at, upwards
 
 MAX_BYTES = 1024 * 1024
 # How many of a project's folders are searched, the upper ones first.
@@ -30,8 +29,6 @@ _LOOSE_PAIR = (
     r"""(?<![\w.])(?=([A-Za-z_][\w.]{0,99}+)(?:"?[ \t]?=|":|:[- \t])[ \t]{0,9}"""
     r"""(?:["'`\u201c]([^\s"'`\u201d]{8,999}+)["'`\u201d]|([^\s"'`;#}]{8,999}+)))"""
 )
-# A change this recent may be followed by another with the same time stamp.
-_SETTLED_NS = 2_000_000_000
 
 
 def secrets_in_env_files(
@@ -73,8 +70,7 @@ def _listing(folder: str) -> tuple[list[str], list[str]]:
     """Return a folder's env files, and the sub-folders that may have more."""
     try:
         changed = os.stat(folder).st_ctime_ns
-        settled = time.time_ns() - changed > _SETTLED_NS
-        return (_scan if settled else _scan.__wrapped__)(folder, changed)
+        return (_scan if is_settled(changed) else _scan.__wrapped__)(folder, changed)
     except OSError:
         return [], []
 

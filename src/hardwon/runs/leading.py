@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from hardwon.notes.globs import Parts, expanded, glob_matches, parts_of
 from hardwon.store import queries
-from hardwon.store.locate import git_top
+from hardwon.store.locate import git_top, own_git
 from hardwon.store.view import View
 
 # These say what kind of branch or folder it is, and not what it is about.
@@ -31,10 +31,8 @@ class Place(NamedTuple):
 def place_of(folder: Path) -> Place:
     with suppress(OSError):
         if top := git_top(folder):
-            git = top / ".git"
-            if git.is_file():  # A worktree has a HEAD of its own.
-                git = top / os.fsdecode(git.read_bytes()).removeprefix("gitdir:").strip()
-            branch = os.fsdecode((git / "HEAD").read_bytes()).partition("refs/heads/")[2].strip()
+            head = Path(own_git(top), "HEAD").read_bytes()
+            branch = os.fsdecode(head).partition("refs/heads/")[2].strip()
             return Place(parts_of(str(folder.relative_to(top))), branch)
     return Place()
 

@@ -6,6 +6,7 @@ Every hook loads this module, so libraries that a hook can do without are import
 import json
 import os
 import stat
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import takewhile
@@ -18,6 +19,7 @@ Env = Mapping[str, str]
 
 # In the project's own git folder: worktrees share it, a move keeps it, and no clone carries it.
 _MARKER = "hardwon-project.json"
+_SETTLED_NS = 2_000_000_000
 EVERYWHERE = "*"
 POINTER = ".hardwon.toml"
 # Outside git, a folder with one of these is a project's top.
@@ -140,11 +142,22 @@ def git_top(start: Path) -> Path | None:
     return next(filter(_git_of, (start, *start.parents)), None)
 
 
+def own_git(top: StrPath) -> str:
+    """Return the git folder that has a checkout's HEAD and index. A worktree has its own."""
+    if _is_file(git := f"{top}/.git"):
+        return os.path.join(top, _link_in(git).removeprefix("gitdir:").strip())
+    return git
+
+
+def is_settled(changed_ns: int) -> bool:
+    """Whether a file's time stamp is old enough that its next change must get another."""
+    return time.time_ns() - changed_ns > _SETTLED_NS
+
+
 def _git_of(folder: StrPath) -> str | None:
-    if not os.access(git := f"{folder}/.git", os.F_OK):
+    if not os.access(f"{folder}/.git", os.F_OK):
         return None
-    if _is_file(git):
-        git = os.path.join(folder, _link_in(git).removeprefix("gitdir:").strip())
+    git = own_git(folder)
     if _is_file(f"{git}/commondir"):
         git = os.path.join(git, _link_in(f"{git}/commondir").strip())
     return os.path.realpath(git) if _is_file(f"{git}/HEAD") else None

@@ -3,16 +3,20 @@
 A squash keeps files, but neither messages nor authors. Like trailers, it holds no text of a note.
 """
 
+from __future__ import annotations
+
 import json
 import zlib
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from hardwon.git.objects import Commit, Files, Objects
 from hardwon.notes.layout import CAPS
 from hardwon.notes.merging import parsed
 from hardwon.notes.note import Note, full_text
 from hardwon.store.trailers import Record, parse_message
+
+if TYPE_CHECKING:  # It loads pygit2, which a run's start does without.
+    from hardwon.git.objects import Commit, Files, Objects
 
 RECORDS = ".hardwon/requests"
 
@@ -30,8 +34,9 @@ class Carried(NamedTuple):
 
     def as_commit(self, carrier: Commit) -> Commit:
         message = "\n".join([carrier.message.partition("\n")[0], "", *self.trailers])
-        who = self.author, self.time, self.email
-        return Commit(carrier.sha, carrier.parents, message, *who)
+        return carrier._replace(
+            message=message, author=self.author, time=self.time, email=self.email
+        )
 
 
 def record_path(id: str) -> str:
