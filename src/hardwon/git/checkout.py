@@ -8,7 +8,7 @@ from pathlib import Path
 import pygit2
 
 from hardwon.errors import Blocked, Unsafe
-from hardwon.files import Staging, is_safe_path, refuse_links, sync
+from hardwon.files import Staging, is_safe_path, make_folder, refuse_links, sync
 from hardwon.git.command import git
 from hardwon.git.objects import Objects, blob_id, open_index
 from hardwon.git.refs import MAIN
@@ -76,8 +76,7 @@ class Checkout:
                     self._put(self._root / path, staging if _blob(new) else None)
         self._write_index()
         # Unflushed, an old file could come back after a power cut, and pass for a person's edit.
-        folders = {self._root / folder for delta in deltas for folder in Path(delta.path).parents}
-        sync(*filter(os.path.isdir, sorted(folders)), self._git)
+        sync(*dict.fromkeys(_folder_of(self._root / delta.path) for delta in deltas), self._git)
         self._index = index
 
     def clear_staged(self) -> None:
@@ -96,8 +95,7 @@ class Checkout:
 
     def _put(self, target: Path, staging: Staging | None) -> None:
         if staging:
-            if not target.parent.is_dir():
-                target.parent.mkdir(parents=True)
+            make_folder(target.parent)
             staging.place(target)
         else:
             target.unlink(missing_ok=True)
@@ -138,6 +136,11 @@ def _sparse_paths(root: Path) -> set[str]:
 def _blob(entry: Entry | None) -> str | None:
     """Return an entry's blob in the working tree. Links and submodules are never checked out."""
     return entry.blob if entry and entry.is_file else None
+
+
+def _folder_of(path: Path) -> Path:
+    """Return a file's folder or, if that went with its last file, the nearest that is left."""
+    return next(filter(os.path.isdir, path.parents))
 
 
 def _stage(index: pygit2.Index, path: str, entry: Entry | None) -> None:

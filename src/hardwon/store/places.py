@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from hardwon.files import locked, write_file
+from hardwon.files import locked, make_folder, sync, write_file
 
 _LIST, _LOCK = "places.jsonl", "places.lock"
 _LAYERS = "personal-stores"
@@ -15,11 +15,15 @@ _TIDY_BYTES = 256 * 1024
 
 
 def remember_places(private: Path, folders: Iterable[Path]) -> None:
-    if not (lines := _render(folders)):
+    """Record the folders that the list lacks, durably: a copy may outlive a power cut."""
+    lines = b"".join(line for folder in folders if not _is_listed(private, line := _render([folder])))
+    if not lines:
         return
+    make_folder(private)
     with locked(private / _LOCK), (private / _LIST).open("ab") as file:
         before = file.tell()
         file.write(lines)
+    sync(*([] if before else [private]), private / _LIST)
     if before // _TIDY_BYTES != (before + len(lines)) // _TIDY_BYTES:
         tidy_places(private, lambda _: True)
 
@@ -27,7 +31,7 @@ def remember_places(private: Path, folders: Iterable[Path]) -> None:
 def places(private: Path) -> list[Path]:
     found = set()
     with suppress(FileNotFoundError):
-        for line in set((private / _LIST).read_bytes().split(b"\n")):
+        for line in set((private / _LIST).read_bytes().replace(b"\0", b"\n").split(b"\n")):
             with suppress(ValueError):  # Blank, or cut short by a crash.
                 found.add(Path(json.loads(line)))
     return sorted(filter(os.path.isdir, found))
@@ -35,16 +39,13 @@ def places(private: Path) -> list[Path]:
 
 def remember_layer(private: Path, root: Path) -> None:
     """Record a further store that a run is about to use, such as a personal one."""
-    remember_once(private / _LAYERS, root)
+    remember_places(private / _LAYERS, [root])
 
 
-def remember_once(private: Path, folder: Path) -> None:
-    """Record a folder that comes up at every start, unless the list has it."""
+def _is_listed(private: Path, line: bytes) -> bool:
     with suppress(FileNotFoundError), open(f"{private}/{_LIST}", "rb") as file:
-        if _render([folder]) in file.read():
-            return
-    private.mkdir(exist_ok=True)
-    remember_places(private, [folder])
+        return line in file.read()
+    return False
 
 
 def layer_stores(private: Path) -> list[Path]:
