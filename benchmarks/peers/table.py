@@ -22,7 +22,7 @@ only if wall and CPU both do. The model and the embedder (384 numbers a text) an
 process. Installs count bytecode.
 
 - **Search** returns 10 notes. **Start a run** also fills a section of up to 200 notes and writes
-  its pin durably; the peers have no such step, so their search stands beside it.
+  its pin; the peers have no such step, so their search stands beside it.
 - ACE gives its agent every note, whatever the task. That is in brackets, and is not ranked.
 - **Learn** is `learn`, `propose` and `curate` for a run that has started; mem0's `add`; LangMem's
   store manager; ACE's trace analyser and a save. The peers' model words the note, while

@@ -123,7 +123,7 @@ class Staging:
     """New files under temporary names in a folder. Those that are not placed are deleted.
 
     A power cut can leave a renamed file empty, so they are flushed first. That is quickest once all
-    are written: the disk takes them side by side, and a journal commits once for all.
+    are written: a file system's journal then commits once for all.
     """
 
     def __init__(self, folder: StrPath, label: str = "") -> None:

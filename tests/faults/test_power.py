@@ -1,5 +1,6 @@
 """A power cut at every point of a store's first day."""
 
+import os
 import re
 import shutil
 import sys
@@ -8,7 +9,7 @@ from typing import NamedTuple
 
 import pytest
 
-from hardwon import Store
+from hardwon import FormatError, Missing, Store
 from tests.faults.checks import recover
 from tests.faults.children import run, trials
 from tests.faults.power import Disk, record, restore
@@ -190,3 +191,27 @@ def test_a_missing_flush_is_found(calls, action, path, finding, tmp_path):
     ]
     *_, (point, listing) = flushed_states(fewer, action)
     assert finding in "\n".join(faults_after(point, listing, tmp_path / "cut"))
+
+
+def test_blanks_after_a_note_and_locks_with_no_claim_do_no_harm(solo):
+    run(solo.curate).value()
+    folder = solo.path / ".git"
+    with (folder / "hardwon/runs/open/journal.jsonl").open("ab") as journal:
+        journal.write(bytes(40))
+    for name in ("index", "refs/heads/main", "refs/heads/runs/open"):
+        os.link(folder / "hardwon/our-lock", folder / f"{name}.lock")
+    assert recover(solo) == []
+
+
+def test_a_torn_pin_is_no_run_unless_it_has_notes(solo):
+    def work(say):
+        store = solo.open()
+        for id in ("idle", "open"):
+            (store.start_run(id).folder / "learning.json").write_bytes(b'{"version"' + bytes(90))
+        with pytest.raises(FormatError, match="is damaged"):
+            store.resume_run("open")
+        with pytest.raises(Missing):
+            store.resume_run("idle")
+        return store.start_run("idle").section
+
+    assert "keep_old_note" in run(work).value()

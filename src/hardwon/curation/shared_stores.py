@@ -12,7 +12,7 @@ from hardwon.runs.context import Context
 from hardwon.store import pointer, shared
 from hardwon.store.create import create_store
 from hardwon.store.locate import find_project, shared_store
-from hardwon.store.places import remember_once
+from hardwon.store.places import remember_places
 from hardwon.store.refreshing import mark
 from hardwon.store.remote import ORIGIN_MAIN, SECONDS, checked_url, require_store_at
 from hardwon.store.repository import resilient
@@ -130,7 +130,7 @@ def _clone(context: Context, store: SharedStore, *, must_answer: bool) -> Shared
             mark(root, moment)
     else:
         refresh({store.name: context.beside(root)}, None)
-    remember_once(repo.private / "projects", context.repo.root)
+    remember_places(repo.private / "projects", [context.repo.root])
     added = store._replace(path=root)
     shared.put(context.repo.private, added)
     if added.listed:

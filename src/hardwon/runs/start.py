@@ -32,7 +32,7 @@ from hardwon.runs.section import Section, size_in_bytes, size_in_characters
 from hardwon.runs.visible_notes import VisibleNotes, Wanted
 from hardwon.store import refreshing
 from hardwon.store.config import MIN_BUDGET, Config
-from hardwon.store.places import remember_layer, remember_once, remember_places
+from hardwon.store.places import remember_layer, remember_places
 from hardwon.store.view import LIVE, View, text_digest
 
 # Most hooks and quick commands need none of these, so each loads on first use.
@@ -272,10 +272,7 @@ def _record_for_purge(context: Context, options: StartOptions, elsewhere: Path |
     private = context.repo.private
     remember_places(private, filter(None, [options.into, elsewhere]))
     for layer in options.layers.values():
-        if elsewhere:
-            remember_places(layer.repo.private, [elsewhere])
-        else:
-            remember_once(layer.repo.private, private / "runs")
+        remember_places(layer.repo.private, [elsewhere or private / "runs"])
         remember_layer(private, layer.repo.root)
 
 

@@ -16,8 +16,7 @@ _TIDY_BYTES = 256 * 1024
 
 def remember_places(private: Path, folders: Iterable[Path]) -> None:
     """Record the folders that the list lacks, durably: a copy may outlive a power cut."""
-    lines = b"".join(line for folder in folders if not _is_listed(private, line := _render([folder])))
-    if not lines:
+    if not (lines := _render(folder for folder in folders if not _is_listed(private, folder))):
         return
     make_folder(private)
     with locked(private / _LOCK), (private / _LIST).open("ab") as file:
@@ -42,9 +41,9 @@ def remember_layer(private: Path, root: Path) -> None:
     remember_places(private / _LAYERS, [root])
 
 
-def _is_listed(private: Path, line: bytes) -> bool:
+def _is_listed(private: Path, folder: Path) -> bool:
     with suppress(FileNotFoundError), open(f"{private}/{_LIST}", "rb") as file:
-        return line in file.read()
+        return _render([folder]) in file.read()
     return False
 
 
