@@ -134,7 +134,7 @@ def resume_run(
     """Return a run that was started before. `place` is its folder, if the host chose one."""
     folder = _folder_of(context, id, place)
     pin = _pin_of(folder, id)
-    if pin is None and (seed := _curated_seed(context, id)):
+    if pin is None and (seed := _curated_seed(context.repo.view(), id)):
         pin = Pin(id, seed, "")
     if pin is None and context.is_off():
         return off_run.OffRun(context, id)
@@ -145,7 +145,8 @@ def resume_run(
 
 def is_known(context: Context, id: str) -> bool:
     """Return whether a run has been proposed here, or curated."""
-    return bool(context.repo.refs.read(RUNS + check_run_id(id)) or _curated_seed(context, id))
+    repo = context.repo
+    return bool(repo.refs.read(RUNS + check_run_id(id)) or _curated_seed(repo.view(), id))
 
 
 def propose_abandoned(context: Context) -> dict[str, list[str]]:
@@ -180,10 +181,11 @@ def propose_abandoned(context: Context) -> dict[str, list[str]]:
 
 def _make_pin(context: Context, run: str, guard: Guard, options: StartOptions, project: str) -> Pin:
     """Choose the notes for a run's section, and return the pin that records them."""
-    ref = _earlier_seed(context, run) or options.ref
+    main = context.repo.view()
+    ref = _earlier_seed(context, main, run) or options.ref
     if len(options.rules.encode(errors="replace")) > CAPS.rules:
         raise TooLarge(f"A run's rules may be {CAPS.rules >> 10} KB at most. Pass fewer of them.")
-    view = without_moved(context.on_branch(_view_at(context, ref), project), options.moved)
+    view = without_moved(context.on_branch(_view_at(context, main, ref), project), options.moved)
     size, measure = _size(view.config, options)
     if size < MIN_BUDGET:
         raise Invalid(f"A section needs a budget of at least {MIN_BUDGET} bytes.")
@@ -251,9 +253,8 @@ def _job_digest(options: StartOptions) -> str:
     return f"{text_digest(options.task).hex()}-{text_digest(options.rules).hex()[:12]}"
 
 
-def _view_at(context: Context, ref: str | None) -> View:
+def _view_at(context: Context, view: View, ref: str | None) -> View:
     repo = context.repo
-    view = repo.view()
     if ref is None or (sha := repo.resolve(ref)) == view.sha:
         return view
     earlier = repo.view(sha)
@@ -278,7 +279,7 @@ def _record_for_purge(context: Context, options: StartOptions, elsewhere: Path |
 
 def _folder_of(context: Context, id: str, place: StrPath | None) -> RunFolder:
     folder = run_folder(context.repo, id, place)
-    if not place and folder.lacks_journal() and _curated_seed(context, id):
+    if not place and folder.lacks_journal() and _curated_seed(context.repo.view(), id):
         folder.remove()  # A crash cut its removal short, and it would pass for an open run.
     return folder
 
@@ -290,12 +291,12 @@ def _pin_of(folder: RunFolder, id: str) -> Pin | None:
     return pin
 
 
-def _curated_seed(context: Context, id: str) -> str | None:
-    run = context.repo.view().ledger.run(id)
+def _curated_seed(main: View, id: str) -> str | None:
+    run = main.ledger.run(id)
     return (run.seed or run.sha) if run else None
 
 
-def _earlier_seed(context: Context, id: str) -> str | None:
+def _earlier_seed(context: Context, main: View, id: str) -> str | None:
     """Return the commit that a curated run started from, if this store's history reaches it."""
-    seed = _curated_seed(context, id)
-    return seed if seed and context.repo.view().has_commit(context.repo.current(seed)) else None
+    seed = _curated_seed(main, id)
+    return seed if seed and main.has_commit(context.repo.current(seed)) else None

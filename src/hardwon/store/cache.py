@@ -19,9 +19,11 @@ from hardwon.errors import Missing
 from hardwon.files import LOCK_SECONDS, file_system, locked, refuse_links
 
 # Raise this with any change to the schema, the note reader or the guard's verdicts.
-VERSION = 19
+VERSION = 20
 
-_SCHEMA = """
+MAY_NAME_A_FILE = "(text GLOB '*.[a-zA-Z]*' OR description GLOB '*.[a-zA-Z]*')"
+
+_SCHEMA = f"""
 CREATE TABLE meta(key TEXT PRIMARY KEY, value) WITHOUT ROWID;
 
 -- One row for each version of a note, workflow file or review entry. Rows are only ever added.
@@ -37,6 +39,7 @@ CREATE INDEX docs_successor ON docs(superseded_by) WHERE superseded_by IS NOT NU
 CREATE INDEX docs_digest ON docs(digest);
 CREATE INDEX docs_marked ON docs(pinned, stop) WHERE pinned OR stop;
 CREATE INDEX docs_branch ON docs(status) WHERE branch IS NOT NULL;
+CREATE INDEX docs_naming_files ON docs(id) WHERE {MAY_NAME_A_FILE};
 
 -- Each trigger of a note under each of its keys. One that is not `stated` is named in its text.
 CREATE TABLE triggers(

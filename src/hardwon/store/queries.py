@@ -9,7 +9,7 @@ from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import Literal
 
-from hardwon.store.cache import Connection
+from hardwon.store.cache import MAY_NAME_A_FILE, Connection
 from hardwon.store.view import IDLE, LIVE, View
 
 ORDERS = {
@@ -181,7 +181,7 @@ def texts_with_file_names(view: View) -> list[tuple[int, str, str]]:
     """List (row, id, description and text) of the active notes that may name a file."""
     return view.db.execute(
         "SELECT id, note_id, description || char(10) || text FROM docs"
-        f" WHERE {_MASKED} AND (text GLOB '*.[a-zA-Z]*' OR description GLOB '*.[a-zA-Z]*')",
+        f" INDEXED BY docs_naming_files WHERE {MAY_NAME_A_FILE} AND {_MASKED}",
         (view.mask,),
     ).fetchall()
 
