@@ -16,7 +16,7 @@ from tests.support.forge import Forge
 from tests.support.release import Installation
 from tests.support.server import until
 from tests.support.stock import save
-from tests.support.stores import Judge, all_objects, commit, git, python
+from tests.support.stores import Judge, all_objects, commit, git, python, texts
 
 LESSON = "Pass --no-build-isolation to pip install behind the proxy."
 
@@ -391,3 +391,51 @@ def test_a_moved_note_is_purged_where_it_joined_another(joined, company, remote)
     assert joined.move(note.slug, "company").note.slug == "theirs"
     plan = joined.plan_purge(note.id)
     assert plan.quoting == ["company/theirs.md"]
+
+
+@pytest.fixture
+def forge(tmp_path, monkeypatch):
+    forge = Forge(tmp_path, monkeypatch)
+    forge.begin({"README.md": "For all teams.\n"})
+    forge.protect()
+    return forge
+
+
+@pytest.fixture
+def colleagues(tmp_path, monkeypatch, forge, remote):
+    """Two clones of one project's notes, each with its own clone of the company's."""
+    for name in ("ann", "bob"):
+        monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / f"{name}-data"))
+        Store.init(tmp_path / name, remote=remote).add_shared("company", forge.path)
+    ann, bob = (Store.open(tmp_path / name) for name in ("ann", "bob"))
+    assert ann.move(teach(ann).id, "company").waiting
+    bob.sync()
+    return ann, bob
+
+
+@pytest.mark.parametrize("by_colleague", [False, True])
+def test_a_note_that_is_moved_back_before_its_move_is_over_stays(colleagues, forge, by_colleague):
+    [note], mover = colleagues[0].notes(), colleagues[by_colleague]
+    if by_colleague:
+        forge.merge()
+    mover.move(f"company/{note.id}", "project")
+    forge.merge()
+    for store in colleagues:
+        assert store.refresh_shared() == {}
+        store.sync()
+        assert (texts(store), texts(store.layer("company"))) == ([LESSON], [])
+
+
+def test_an_undo_reaches_the_project_while_the_mover_is_away(colleagues, forge):
+    bob = colleagues[1]
+    forge.merge(how="squash")
+    (other := Store.init(bob.path.with_name("billing"))).add_shared("company", forge.path)
+    other.undo("r1")
+    bob.refresh_shared()
+    assert texts(bob) == [LESSON]
+    forge.merge(how="squash")
+    bob.refresh_shared()
+    assert reminder(bob) == ""
+    bob.restore(bob.notes("retired")[0].id)
+    bob.refresh_shared()
+    assert texts(bob) == [LESSON]

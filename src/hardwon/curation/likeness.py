@@ -13,11 +13,21 @@ _NO_SUBJECT = STOP_WORDS | {"always", "never", "avoid", "without", "instead", "d
 # Of the words that either of two notes has, the share that both must have. If they are for the
 # same error or command, less is enough.
 _ALIKE, _ALIKE_WITH_TRIGGER = 0.6, 0.3
+_NEAR = 0.5
 
 
 def is_alike(one: Note | Candidate, other: Note) -> bool:
-    first, second = (set(split(each.text)) - STOP_WORDS for each in (one, other))
     least = _ALIKE if _triggers(one).isdisjoint(_triggers(other)) else _ALIKE_WITH_TRIGGER
+    first, second = (set(split(each.text)) - STOP_WORDS for each in (one, other))
+    return _overlap(first, second, least)
+
+
+def is_near(one: str, other: str) -> bool:
+    """Return whether two texts share enough of their subject for a person to compare them."""
+    return _overlap(subject(one), subject(other), _NEAR)
+
+
+def _overlap(first: set[str], second: set[str], least: float) -> bool:
     return bool(first) and len(first & second) >= least * len(first | second)
 
 

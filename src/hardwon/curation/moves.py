@@ -29,7 +29,7 @@ from hardwon.store.across import taught_in
 from hardwon.store.authors import author_of
 from hardwon.store.remote import ORIGIN_MAIN
 from hardwon.store.repository import Repository
-from hardwon.store.view import View
+from hardwon.store.view import IDLE, View
 
 _WAITING, _MOVED = "moves", "moved"
 
@@ -72,14 +72,18 @@ def find_holder(sides: Sequence[Side], name: str) -> tuple[int, str]:
     for at, side in enumerate(sides):
         if rest and side.role.name == store and not views[0].find(name):
             return at, rest
-    found = [(_has_moved(v, note), at) for at, v in enumerate(views) if (note := v.find(name))]
+    found = [(_has_moved(v, note.id), at) for at, v in enumerate(views) if (note := v.find(name))]
     is_held = sides[0].context.repo.review().find(name)
     return (0 if is_held or not found else min(found)[1]), name
 
 
-def _has_moved(view: View, note: Note) -> bool:
-    last = view.ledger.events_about(note.id, "retired")[-1:]
-    return note.status == "retired" and any(event.detail == _MOVED for event in last)
+def _has_moved(view: View, id: str) -> bool:
+    return _why_retired(view, id) == _MOVED
+
+
+def _why_retired(view: View, id: str) -> str:
+    events = view.ledger.events_about(id, "retired") if _status(view, id) == "retired" else ()
+    return events[-1].detail if events else ""
 
 
 def move(source: Side, name: str, to: Side) -> Moved:
@@ -98,12 +102,23 @@ def move(source: Side, name: str, to: Side) -> Moved:
     if consent := stops.consent_to(old.private, note):
         stops.record_consent(to.context.repo.private, arrived, consent)
     waiting = _Waiting(str(to.context.repo.root), arrived.id, _checksum(note), was_there)
+    _record(to.context.repo.private, arrived.id, None)  # It may have been about to leave there.
     _record(old.private, note.id, waiting)
     return Moved(arrived, source.role.name, to.role.name, not _settle(source, note.id, waiting, to))
 
 
 def settle_moves(sides: Sequence[Side]) -> None:
     """Take out of their old stores the notes that have arrived since they were moved."""
+    for side in (
+        side for side in sides if side.role.shared and not sides[0].context.repo.is_worker
+    ):
+        try:
+            if ids := _undone_in(side.context.repo, sides[0].context.repo.view()):
+                sides[0].change(partial(_undo_too, ids=ids))
+        except HardwonError as error:
+            warn(
+                f"A note that was undone in the {side.role.name} store may be in use here. {error}"
+            )
     by_root = {str(side.context.repo.root): side for side in sides}
     for source in sides:
         for id, waiting in _read(source.context.repo.private).items():
@@ -112,6 +127,27 @@ def settle_moves(sides: Sequence[Side]) -> None:
                     _settle(source, id, waiting, by_root[waiting.root])
             except HardwonError as error:
                 warn(f"A note that has moved is still in the {source.role.name} store. {error}")
+
+
+def _undone_in(shared: Repository, own: View) -> list[str]:
+    """List a project's notes that were undone in a shared store before their move had finished.
+
+    Only whoever began a move finishes it, and they may be away.
+    """
+    merged = shared.view(shared.refs.read(ORIGIN_MAIN))
+    return [
+        note.id
+        for note in merged.notes(merged.rows(IDLE))
+        if note.status == "retired"
+        and any(n.runs[:1] == note.runs[:1] for n in own.notes(own.active_rows_with_id(note.id)))
+        and _why_retired(merged, note.id) == "undone"
+        and not own.ledger.events_about(note.id, "restored")
+    ]
+
+
+def _undo_too(draft: Draft, ids: list[str]) -> None:
+    retire_taught(draft, ids, Undone(""))
+    draft.subject = "undo: as in a shared store" if draft.events else None
 
 
 def _take_in(draft: Draft, note: Note, teacher: Person | None) -> Note:
@@ -156,7 +192,9 @@ def _settle(source: Side, id: str, waiting: _Waiting, to: Side) -> bool:
     """Finish a move or give it up, and return whether it is over."""
     repo = to.context.repo
     note, status = _with_id(source.context.repo.view(), id), _status(repo.view(), waiting.id)
-    is_wanted = status == "active" or (status and not waiting.was_there)
+    # One that has moved on from there may have come back here.
+    is_taken_out = status and not (waiting.was_there or _has_moved(repo.view(), waiting.id))
+    is_wanted = status == "active" or is_taken_out
     if note and note.status == "active" and _checksum(note) == waiting.checksum and is_wanted:
         theirs = repo.refs.read(ORIGIN_MAIN)
         if repo.remote and not (theirs and _status(repo.view(theirs), waiting.id) == status):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from hardwon.curation.decide import compare, pair_questions
 from hardwon.curation.draft import Draft
 from hardwon.curation.judging import CurateOptions
+from hardwon.curation.likeness import is_near
 from hardwon.curation.merge import case_of
 from hardwon.curation.outgoing import preview
 from hardwon.curation.report import REASONS
@@ -18,7 +19,6 @@ from hardwon.notes.note import MARKS, Note, parse_note
 from hardwon.store.indexing import read_guarded
 from hardwon.store.request_records import RECORDS
 from hardwon.store.view import LIVE
-from hardwon.store.word_index import split
 
 # An import may bring thousands, and each eight cost a call of the judge.
 MAX_COMPARED = 200
@@ -117,7 +117,7 @@ def _clashes(draft: Draft, notes: Sequence[Note], changed: set[str]) -> Iterator
             found = [(REASONS.get(decision.reason or ""), other) for other in decision.about]
             found += [("it seems to replace a note that stays", n) for n in decision.replaces]
             if answers is None and not found:
-                near = [n for n in case.neighbours if _are_alike(case.entry.text, n.text)]
+                near = [n for n in case.neighbours if is_near(case.entry.text, n.text)]
                 found = [("it has much the same words as another note", n) for n in near[:1]]
             for why, other in found:
                 yield "\n\n".join(
@@ -128,8 +128,3 @@ def _clashes(draft: Draft, notes: Sequence[Note], changed: set[str]) -> Iterator
                         quoted(guard, other.text),
                     ]
                 )
-
-
-def _are_alike(one: str, other: str) -> bool:
-    ours, theirs = set(split(one)), set(split(other))
-    return 2 * len(ours & theirs) >= len(ours | theirs)

@@ -119,7 +119,8 @@ def withdrawn(then: View, now: View, layers: Sequence[View]) -> list[Note]:
     """List the notes that have gone out of use in a store, but for those that have only moved."""
 
     def holds(note: Note) -> bool:
-        elsewhere = (each.active_rows_with_digest(text_digest(note.text)) for each in layers)
+        digest = text_digest(note.text)
+        elsewhere = (each.active_rows_with_digest(digest) for each in layers if each is not now)
         return bool(now.active_rows_with_id(note.id)) or any(elsewhere)
 
     gone = then.notes(_only_in(then, now, LIVE))

@@ -193,7 +193,7 @@ class Delivery(RunBase):
         stores: list[tuple[Layer | None, View, View]] = [
             (layer, *layer.views()) for layer in self._router.layers if layer.role.shared
         ]
-        if self.repo.remote:
+        if stores or self.repo.remote:
             stores.append((None, self._context.pinned_view(self.sha), self._router.whole_view()))
         changed = [each for each in stores if each[1].mask != each[2].mask]
         if not changed or self.closed:

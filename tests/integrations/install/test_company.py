@@ -21,7 +21,8 @@ class Colleague(Learner):
         super().__init__(home, project, model)
         self.harness = harness
         self.install(harness, "--join")
-        self.clone = Store.open(json.loads(self.hardwon("stores", "list", "--json"))[-1]["path"])
+        listed = json.loads(self.hardwon("stores", "list", "--json"))
+        self.own, self.clone = (Store.open(listed[at]["path"]) for at in (0, -1))
 
     def build(self, forge):
         """Some time later, have the agent make the mistake. Return all that it was told."""
@@ -30,8 +31,8 @@ class Colleague(Learner):
         newest = git(forge.path, "rev-parse", "main").strip()
 
         def agent(asked):
-            # A real model takes longer over its first reply than a fetch does.
-            until(lambda: clone.view().has_commit(newest))
+            # A real model takes longer over its first reply than a refresh does.
+            until(lambda: clone.view().has_commit(newest) and not self.own.notes())
             return steps(Shell("sh build.sh"), "It fails.")(asked)
 
         self.write = lambda asked: Answer({"notes": []})
@@ -79,5 +80,5 @@ def test_one_merge_teaches_three_agents_and_one_undo_takes_it_back(tmp_path, mon
             told = each.build(forge)
             assert "These apply to this step" not in told
             # Its section may be from before the fetch.
-            assert LESSON not in told or f"Do not follow them:\n- company/{note['path']}" in told
+            assert LESSON not in told or note["path"] in told.partition("Do not follow them:")[2]
             assert json.loads(each.hardwon("list", "--json")) == []
