@@ -13,6 +13,7 @@ import hashlib
 import json
 import shutil
 import tempfile
+import tomllib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -131,6 +132,20 @@ def each_alone(
     return found
 
 
+def long_pairs(folders: Path, work: Path, judge: Replay) -> dict[str, Counter[str]]:
+    """Curate each note of `long_pairs.toml` against the real notes of its folder."""
+    found: dict[str, Counter[str]] = {}
+    written = tomllib.loads(Path(__file__).with_name("long_pairs.toml").read_text("utf-8"))
+    for name, groups in written.items():
+        store = Store.init(work / name, semantic=False)
+        for note in real_notes(folders / name):
+            store.add(note.text, kind=note.kind)
+        labelled = [(label, Said(text)) for label, texts in groups.items() for text in texts]
+        for label, counts in each_alone(store, judge, labelled, "").items():
+            found.setdefault(f"long {label}", Counter()).update(counts)
+    return found
+
+
 def measure(options: argparse.Namespace, name: str, judge: Replay) -> dict[str, Counter[str]]:
     data = options.shared / "eval"
     with tempfile.TemporaryDirectory() as work:
@@ -147,6 +162,8 @@ def measure(options: argparse.Namespace, name: str, judge: Replay) -> dict[str, 
             pairs = lines(data / "pairs.jsonl")
             labelled = [(line["relation"], Said(line["text"], line["kind"])) for line in pairs]
             return each_alone(store, judge, labelled, "")
+        if name == "long":
+            return long_pairs(options.shared / "memory-folders", Path(work), judge)
         found: Counter[str] = Counter()
         for folder in sorted(filter(Path.is_dir, (options.shared / "memory-folders").iterdir())):
             store = Store.init(Path(work, folder.name), semantic=False)
@@ -159,7 +176,7 @@ def measure(options: argparse.Namespace, name: str, judge: Replay) -> dict[str, 
 
 
 def main() -> None:
-    sets = ["real", "candidates", "pairs"]
+    sets = ["real", "candidates", "pairs", "long"]
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("shared", type=Path)
     parser.add_argument("asks", type=Path)

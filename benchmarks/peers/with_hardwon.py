@@ -1,5 +1,6 @@
 """hardwon's base install, which searches by words."""
 
+import json
 import os
 from functools import cached_property
 from itertools import batched
@@ -50,13 +51,11 @@ class System:
         class Instant(PromptedJudge):
             def complete(self, prompt):
                 METER.count([prompt.system, prompt.user], prompt.schema)
-                shapes, reply = prompt.schema["$defs"], {}
-                for row, shape in prompt.schema["properties"].items():
-                    # A form that several rows share is named.
-                    names = shapes.get(shape.get("$ref", "").rpartition("/")[2], shape)["required"]
-                    reply[row] = {
-                        name: "yes 99" if name == "general" else "no 99" for name in names
-                    }
+                reply = {
+                    row: {q: "yes 99" if q == "general" else "no 99" for q in group["questions"]}
+                    for group in json.loads(prompt.user)["ask"]
+                    for row in group["rows"]
+                }
                 return reply, 0, 0
 
         return Instant("instant", 60)

@@ -50,7 +50,7 @@ def test_a_pydantic_ai_agent_learns_and_its_next_run_knows(tmp_path):
     with ScriptedModel(agent_and_judge(leak, leak, leak, LEARN, "Done.")) as model:
         first = run_agent(model, "Recover my commit.", learning)
         assert "secret_shape" in model.requests[1].results[0]
-        assert all(rule in model.requests[-1].prompt for rule in ("Be brief.", "Never refund."))
+        assert all(rule in model.requests[-1].text for rule in ("Be brief.", "Never refund."))
         assert "<learned>" not in model.requests[-1].prompt
         model.script = steps("Known.")
         run_agent(model, "Again.", learning)

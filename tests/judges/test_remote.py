@@ -14,7 +14,7 @@ from hardwon.integrations.hooks.backlog import LimitedJudge
 from hardwon.judges.questions import Question
 from hardwon.judges.resolve import resolve_judge
 from tests.support.harness import HARNESSES, KEY, harness_env
-from tests.support.judging import judged_by, questions_in, reply_to
+from tests.support.judging import as_read, judged_by, questions_in, reply_to, same_start
 from tests.support.scripted import Answer, Fail, ScriptedModel
 from tests.support.stores import cli, propose
 
@@ -65,9 +65,51 @@ def test_one_call_answers_the_largest_run(spec, judge, model, run_of):
 
 
 @pytest.mark.parametrize("spec", MODELS)
-def test_one_note_with_eight_neighbours_takes_under_4500_bytes(spec, judge, model, run_of):
+def test_one_short_note_with_eight_neighbours_takes_under_4_kb(spec, judge, model, run_of):
     answers = judge(spec).answer(run_of(1))
-    assert 3000 < answers.sent_bytes < int(model.requests[0].headers["content-length"]) < 4500
+    assert 3000 < answers.sent_bytes < len(as_read(model.requests[0])) < 4096
+
+
+@pytest.mark.parametrize("spec", [*MODELS, *HARNESSES])
+def test_successive_requests_start_the_same_through_the_rules(spec, judge, model, run_of):
+    rules = "Run every test before a commit. " * 4000 + "The last rule."
+    runs = [Question("narrows_rules", "Warm the cache.", "fact")], run_of(2)
+    for run in runs:
+        judge(spec).answer([question._replace(rules=rules) for question in run])
+    first, second = model.requests
+    assert rules in same_start(as_read(first), as_read(second))
+    if "messages" in first.body:
+        # Anthropic looks for a prefix only at the end of a marked block.
+        assert first.body["tools"] == second.body["tools"]
+        blocks = [
+            [b for b in each.body["system"] if rules in b["text"]] for each in (first, second)
+        ]
+        assert blocks[0] == blocks[1]
+        assert "cache_control" in blocks[0][0]
+    elif spec in MODELS:
+        assert first.body["prompt_cache_key"] == second.body["prompt_cache_key"]
+        assert "prompt_cache_breakpoint" in first.body["input"][0]["content"][0]
+    if spec in MODELS:  # To cache the notes would cost extra, and gain nothing.
+        assert "cache_" not in json.dumps(first.body.get("messages") or first.body["input"][1:])
+
+
+def test_a_model_object_may_switch_the_cache_off(judge, model):
+    judge(MODELS[0])
+    resolve_judge(AnthropicModel("claude-haiku-4-5", settings={"cache": False})).answer(ONE)
+    assert "cache_control" not in json.dumps(model.requests[0].body)
+
+
+@pytest.mark.parametrize("spec", [MODELS[1], "claude"])
+def test_a_model_that_skips_an_answer_gets_a_schema_that_names_each(spec, judge, model, run_of):
+    answer, found, questions = model.script, judge(spec), run_of(1)
+    skipping = Answer({"answers": ["lesson1: general yes 99"]})
+    model.script = lambda asked: (
+        skipping if "answers" in asked.schema["required"] else answer(asked)
+    )
+    answers = found.answer(questions)
+    assert (answers.probabilities, answers.calls) == (opinions(questions), 2)
+    assert answers.input_tokens == 200
+    assert found.answer(questions).calls == 1
 
 
 @pytest.mark.parametrize("spec", [*MODELS, *HARNESSES])

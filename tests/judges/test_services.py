@@ -130,9 +130,13 @@ def ollama(body, finish="stop"):
     }
 
 
-def test_ollama_is_made_to_keep_to_the_form(service):
+@pytest.mark.parametrize("spec", ["ollama:smollm2", "openai-chat:smollm2"])
+def test_a_local_model_is_made_to_keep_to_the_form(spec, service, monkeypatch):
     service.script = ollama
-    assert resolve_judge("ollama:smollm2").answer(ONE).probabilities == [0.99]
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{service.url}/v1")
+    monkeypatch.setenv("OPENAI_API_KEY", "dummy-key")
+    assert resolve_judge(spec).answer(ONE).probabilities == [0.99]
+    assert not any("cache" in key for key in service.requests[0][2])
     schema = service.requests[0][2]["response_format"]["json_schema"]["schema"]
     assert schema["required"] == ["lesson1"]
 

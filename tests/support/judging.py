@@ -6,6 +6,7 @@ with ScriptedModel(judged_by(approving, otherwise=steps(Call("learn", {...}), "D
 
 import itertools
 import json
+import os
 import re
 
 from hardwon.judges.questions import EXISTING_QUESTIONS, RULES_QUESTIONS, Question
@@ -24,8 +25,10 @@ def sheet_in(text):
 
 
 def cells(text):
+    """Each row and question of a request. Without its system text, they have no rules."""
     sheet = sheet_in(text)
-    texts = sheet["texts"]
+    rulebooks = re.search(r'(?m)^\{"rules.*', text)
+    texts = sheet["texts"] | (json.loads(rulebooks[0]) if rulebooks else {})
     for group in sheet["ask"]:
         for row, name in itertools.product(group["rows"], group["questions"]):
             own, _, other = row.partition("-")
@@ -42,7 +45,7 @@ def is_judging(asked):
 
 def questions_in(asked):
     """The questions of a recorded request."""
-    return [question for _, question in cells(asked.prompt)]
+    return [question for _, question in cells(asked.text)]
 
 
 def spoken(probability):
@@ -58,10 +61,31 @@ def reply_to(text, function=approving):
     return reply
 
 
+def in_lines(reply):
+    """The same answers, in the form of the schema that never changes."""
+    said = {row: ", ".join(map(" ".join, answers.items())) for row, answers in reply.items()}
+    return {"answers": [f"{row}: {answers}" for row, answers in said.items()]}
+
+
 def judged_by(function=approving, otherwise=lambda asked: "Done."):
     """A script that judges with `function`, and leaves all other requests to `otherwise`."""
 
     def script(asked):
-        return Answer(reply_to(asked.prompt, function)) if is_judging(asked) else otherwise(asked)
+        if not is_judging(asked):
+            return otherwise(asked)
+        reply = reply_to(asked.text, function)
+        return Answer(in_lines(reply) if "answers" in asked.schema["properties"] else reply)
 
     return script
+
+
+def as_read(asked):
+    """A request in the order in which providers read and cache it: schemas first."""
+    schemas = json.dumps([asked.tools, asked.format], separators=(",", ":"))
+    # Anthropic strips this line of Claude Code's before it looks in its cache.
+    text = re.sub(r"\Ax-anthropic-billing-header: .*\n", "", asked.text)
+    return f"{schemas}\n{text}"
+
+
+def same_start(first, second):
+    return os.path.commonprefix([first, second])  # noqa: RUF071

@@ -50,6 +50,10 @@ export default async (pi) => {
     if (isSwitchedOff(toolName)) return { block: true, reason: SWITCHED_OFF };
   });
   if (answer) {
+    // The folder is new each time, and would keep a provider from finding the prompt in its cache.
+    pi.on("before_agent_start", ({ systemPrompt }) => ({
+      systemPrompt: systemPrompt.replace(/\n<cwd>\n.*\n<\/cwd>/, ""),
+    }));
     pi.registerTool({
       ...answer,
       label: answer.name,

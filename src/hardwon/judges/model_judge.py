@@ -1,9 +1,10 @@
 """A judge on any pydantic-ai model. Importing this needs the `models` extra."""
 
 import asyncio
+import hashlib
 import json
 import re
-from typing import Any
+from typing import Any, cast
 
 from pydantic_ai import exceptions
 from pydantic_ai.direct import model_request
@@ -25,6 +26,8 @@ class ModelJudge(PromptedJudge):
         self._model = load_model(model)
         # An object can be anything under any name, a scripted model included.
         self.stable = isinstance(model, str)
+        # Local servers make a grammar of the schema, which costs their cache nothing.
+        self.keyed = self._model.system == "ollama" or self.name.startswith("openai-chat:")
 
     def complete(self, prompt: Prompt) -> tuple[object, int, int]:
         request = asyncio.run_coroutine_threadsafe(self._request(prompt), event_loop())
@@ -44,9 +47,19 @@ class ModelJudge(PromptedJudge):
             return await model_request(
                 self._model,
                 [ModelRequest.user_text_prompt(prompt.user, instructions=prompt.system)],
-                model_settings=ModelSettings(timeout=self.timeout),
+                model_settings=self._settings(prompt),
                 model_request_parameters=_output(self._model, prompt.schema),
             )
+
+    def _settings(self, prompt: Prompt) -> ModelSettings:
+        """Have the schema and the system text cached, and not the notes, which never come again."""
+        wanted: dict[str, Any] = {"cache": {"messages": False}}
+        if self._model.system == "openai" and not self.keyed:
+            # OpenAI sends requests with one key to the machines that hold their prefix.
+            digest = hashlib.sha256(prompt.system.encode(errors="replace")).hexdigest()
+            wanted["openai_prompt_cache_key"] = digest[:16]
+        own = self._model.settings or {}
+        return cast(ModelSettings, {**wanted, **own, "timeout": self.timeout})
 
     def _read(self, response: ModelResponse) -> object:
         """Parse the JSON of the one tool call, or of the text, which may be in a code fence."""
