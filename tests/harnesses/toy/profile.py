@@ -23,7 +23,8 @@ class Toy(Profile):
         return Launch(["work", save(folder, "setup.json", setup)], request.prompt)
 
     def launch_question(self, request, schema, folder, binary):
-        return Launch(["answer", *flag("--model", request.model)], request.prompt)
+        asked = f"{request.instructions}\n{request.prompt}"
+        return Launch(["answer", *flag("--model", request.model)], asked)
 
     def judge_model(self, route):
         return "small"
