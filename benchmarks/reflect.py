@@ -20,7 +20,7 @@ from pathlib import Path
 import hardwon
 from benchmarks.conversations import PARTS, UNPACKED, projects
 from hardwon.judges.questions import Answers
-from hardwon.judges.remote_judge import Prompt, lay_out, sheet_prompt
+from hardwon.judges.remote_judge import Prompt, keyed_reply, lay_out, sheet_prompt
 from hardwon.reflection.batches import cause_of
 from hardwon.reflection.episodes import find_episodes
 from hardwon.reflection.history import find_transcripts
@@ -122,7 +122,7 @@ class RecordedJudge:
         self.step, self.known, self.characters = step, {}, Counter()
         for user, reply in step.pairs:
             for row, question in cells(user):
-                word, percent = reply[row][question.name].split()
+                word, percent = keyed_reply(self.name, reply)[row][question.name].split()
                 sure = int(percent) / 100
                 self.known[self.key(question)] = sure if word == "yes" else 1 - sure
 
