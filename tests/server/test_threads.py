@@ -41,3 +41,16 @@ def test_the_thread_that_was_idle_longest_ends(threads):
     assert all(thread.is_alive() for thread in rest)
     threads.release()
     until(lambda: not any(thread.is_alive() for thread in rest))
+
+
+def test_an_idle_thread_frees_its_stores_pages_and_keeps_the_connection(threads, store):
+    said, used = [], []
+
+    def job(_):
+        used.append(db := store.repo.cache.connect())
+        db.set_trace_callback(said.append)
+
+    threads.call(job, "a")
+    threads.call(job, "a")
+    assert said[0] == "PRAGMA shrink_memory"
+    assert used[0] is used[1]

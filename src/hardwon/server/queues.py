@@ -21,6 +21,7 @@ from hardwon.errors import Invalid
 from hardwon.server.database import Database, agents, nodes
 from hardwon.server.settings import Settings
 from hardwon.server.telemetry import log
+from hardwon.store.cache import release_memory
 
 RUNS, CURATION = "runs", "curation"
 _APP = "hardwon"
@@ -177,6 +178,7 @@ class AgentThreads:
         try:
             thread.submit(work, agent_id, *more).result()
         finally:
+            thread.submit(release_memory)
             with self._lock:
                 self._idle[thread] = agent_id
             self.release(keep=MAX_IDLE)

@@ -14,6 +14,7 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import Literal, TypeVar
+from weakref import WeakSet
 
 from hardwon.errors import Missing
 from hardwon.files import LOCK_SECONDS, file_system, locked, refuse_links
@@ -163,6 +164,21 @@ class _Connection(sqlite3.Connection):
             self.close()
 
 
+class _Opened(threading.local):
+    def __init__(self) -> None:
+        self.connections: WeakSet[_Connection] = WeakSet()
+
+
+_OPENED = _Opened()
+
+
+def release_memory() -> None:
+    """Free the pages that this thread's connections hold, which may be 32 MB for each."""
+    for db in list(_OPENED.connections):
+        with suppress(sqlite3.Error):
+            db.execute("PRAGMA shrink_memory")
+
+
 class Cache:
     """The cache of one store. Each thread gets its own connection."""
 
@@ -179,6 +195,7 @@ class Cache:
             # The old one is closed first: closing a file drops all of a process's locks on it.
             self._local.db = db = None
             self._local.db = db = self._open()
+            _OPENED.connections.add(db)
         return db
 
     def delete(self) -> None:
