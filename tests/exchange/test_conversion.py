@@ -8,8 +8,9 @@ from hardwon.cli.exchange import import_
 from hardwon.errors import Invalid
 from hardwon.notes.layout import is_note_path
 from hardwon.notes.note import parse_note
+from hardwon.store.locate import data_folder
 from tests.support.folders import AWS_KEY, write
-from tests.support.stores import git
+from tests.support.stores import cli, git
 
 BULLETS = """\
 # Lessons
@@ -76,7 +77,8 @@ applies_to: cwd={project}/web; reuse_rule=safe here
 
 ## Failures and how to do differently
 
-- Clean before building [Task 1]
+- Clean before building [Task 1, Task 2] [ad-hoc note]
+- Related skill: skills/clean/SKILL.md [Task 1]
 
 # Task Group: Another shop
 
@@ -221,7 +223,7 @@ def test_codex_memories_go_to_the_project_and_store_that_they_are_about(store, p
     ]
     assert reasons(plan) == {
         "MEMORY.md:18": "other_store",
-        "MEMORY.md:28": "other_project",
+        "MEMORY.md:29": "other_project",
         "MEMORY.md": "not_a_note",
         "rollout_summaries/": "not_a_note",
     }
@@ -242,3 +244,33 @@ def test_a_dry_run_shows_the_notes_and_commits_nothing(store, project):
 def test_options_that_do_not_fit_are_refused(store, project, options):
     with pytest.raises(Invalid):
         store.import_folder(project, **options)
+
+
+def test_a_codex_group_belongs_to_the_repository_that_its_folder_is_in(store, project, tmp_path):
+    git(project, "commit", "-q", "--allow-empty", "-m", "Start")
+    git(project, "worktree", "add", "-q", tree := tmp_path / "work trees/46ec/shop")
+    git(project, "init", "-q", "vendor/lib")
+    (tmp_path / "link").symlink_to(project)
+    for name in ("shop old", "shop+"):
+        (tmp_path / name).mkdir()
+    own = [tree, tmp_path / "link", f"{project}/gone/web", f"/x, `{project}` and related work"]
+    others = [f"{project}/vendor/lib", f"{project} old", f"{project}+", "C:/shop", "/" + "x" * 300]
+    group = "# Task Group: Work\napplies_to: cwd={1}; reuse_rule=safe\n\n- Lesson {0}\n\n"
+    text = "".join(group.format(*each) for each in enumerate([*own, *others]))
+    plan = store.import_folder(saved(tmp_path, "MEMORY.md", text))
+    assert texts(plan) == [f"Lesson {n}" for n in range(len(own))]
+    assert list(reasons(plan).values()) == ["other_project"] * len(others)
+
+
+def test_a_form_for_entries_is_no_lesson(store, project):
+    text = "## Entry template\n- Date:\n- Rule:\n\n## Templates\n- Escape every value.\n"
+    plan = store.import_folder(saved(project, "lessons.md", text))
+    assert texts(plan) == ["Templates: Escape every value."]
+    assert reasons(plan) == {"lessons.md:1": "empty"}
+
+
+@pytest.mark.parametrize(("flags", "text"), [([], "Node 22"), (["--personal"], "answers short")])
+def test_a_dry_run_makes_no_store(project, flags, text):
+    file = saved(project, "MEMORY.md", MEMORIES.format(project=project))
+    assert text in cli("import", file, "--dry-run", *flags).stdout
+    assert not list(data_folder().rglob("HEAD"))

@@ -2,16 +2,21 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from textwrap import indent
 from typing import Any
 
 import click
 
+from hardwon.api import Store
 from hardwon.cli.common import (
     json_option,
     judges,
+    named_secrets,
+    names_personal,
     open_store,
     print_json,
     print_left_out,
@@ -21,6 +26,7 @@ from hardwon.cli.common import (
     secret_option,
     store_option,
 )
+from hardwon.errors import Missing
 from hardwon.exchange.audit import Audit, audit_folder, memory_folders
 from hardwon.exchange.conversion import CONVERTED, IMPORT_FORMATS
 from hardwon.exchange.imports import ImportPlan
@@ -31,6 +37,8 @@ from hardwon.notes.layout import is_note_path
 from hardwon.notes.note import Note, full_text, parse_note
 from hardwon.notes.triggers import scope_of
 from hardwon.progress import doing
+from hardwon.store.create import create_store
+from hardwon.store.locate import personal_store
 
 _FORMAT = click.Choice(FORMATS, case_sensitive=False)
 _SOURCE = click.Path(exists=True, file_okay=False, path_type=Path)
@@ -72,16 +80,17 @@ def import_(
     named. A second import changes nothing. Exits 1 if nothing could be imported.
     """
     refuse_inside_run()
-    store = open_store(create=True, secret_names=secret_names)
-    if sys.stdin.isatty() and not (yes or dry_run or as_json):
-        with doing("Reading"):
+    if dry_run or (sys.stdin.isatty() and not (yes or as_json)):
+        with doing("Reading"), _store_or_stand_in(secret_names) as store:
             plan = store.import_folder(folder, dry_run=True, **options)
-        if plan.imported and plan.format in CONVERTED:
+        if not dry_run and plan.imported and plan.format in CONVERTED:
             _print_notes(plan)
             count, others = counted(len(plan.imported), "note"), len(plan.left_out)
             click.confirm(f"Import {count}, with {others} left out?", abort=True)
-    with doing("Reading" if dry_run else "Importing"):
-        plan = store.import_folder(folder, dry_run=dry_run, **options)
+    if not dry_run:
+        store = open_store(create=True, secret_names=secret_names)
+        with doing("Importing"):
+            plan = store.import_folder(folder, **options)
     if dry_run and not as_json:
         _print_notes(plan)
     print_left_out(plan.left_out)
@@ -99,6 +108,21 @@ def import_(
         ctx.exit(1)
     if not dry_run:
         ready_search(store)
+
+
+@contextmanager
+def _store_or_stand_in(secret_names: Sequence[str]) -> Iterator[Store]:
+    """Yield the store, or while there is none an empty one, so that a preview makes nothing."""
+    store, is_personal = None, names_personal()
+    if not is_personal or personal_store().exists():
+        with suppress(Missing):
+            store = open_store(secret_names=secret_names)
+    if store:
+        yield store
+        return
+    with TemporaryDirectory(prefix="hardwon-") as folder:
+        repo = create_store(Path(folder), kind="personal" if is_personal else "")
+        yield Store(repo, secrets=named_secrets(secret_names), semantic=False)
 
 
 def _notes_in(plan: ImportPlan) -> list[Note]:

@@ -142,8 +142,8 @@ class _Converter:
 
     def _read(self, file: str, lines: list[str]) -> Iterable[Lesson | LeftOut]:
         if self._format == CODEX:
-            folders = None if self._options.all_projects else self._project_folders
-            return codex_memories.read_memories(file, lines, folders)
+            is_own = None if self._options.all_projects else self._is_in_project
+            return codex_memories.read_memories(file, lines, is_own)
         if self._format == CURSOR:
             return cursor_rules.read_rule(file, lines, self._rules_base)
         return self._split(file, lines)
@@ -221,6 +221,15 @@ class _Converter:
         if not (project := self._draft.context.project):
             return []
         return [str(find_project(Path(project))[0]), str(project_of(Path(project)))]
+
+    def _is_in_project(self, folder: Path) -> bool:
+        """Return whether a folder is in a worktree of the project, and in no other repository."""
+        with suppress(OSError):
+            top, git = find_project(folder)
+            if git:
+                return str(project_of(top)) in self._project_folders
+            return any(map(top.is_relative_to, self._project_folders))
+        return False
 
     @cached_property
     def _rules_base(self) -> str:

@@ -16,6 +16,8 @@ _PLAIN_TITLE = r"(?i)\W*(my |project )?(lessons( learn(ed|t))?|learnings|notes|m
 _MARKER = r"\s*(?:[-+*]|\d+[.)])(?:\s|$)"
 _LABEL = r"\s*\S+\s+\W*(\w[\w ]{0,20})\W{0,2}:"
 _MOSTLY = 0.6
+# Files that agents keep often start with a form for their entries.
+_FORM_TITLE = r"(?i)(entry|lesson) (template|schema|format)( \(.*\))?"
 
 
 class Lesson(NamedTuple):
@@ -169,6 +171,10 @@ def split_lessons(
             body = body[:-1]
         if not body:
             message = "Nothing stands below this heading. Add the lesson's text there."
+            yield LeftOut(f"{file}:{above[-1].start + 1}", "empty", message)
+            continue
+        if any(re.fullmatch(_FORM_TITLE, title) for title in titles[-1:]):
+            message = "It is a form for lessons. If it is a lesson, give it another heading."
             yield LeftOut(f"{file}:{above[-1].start + 1}", "empty", message)
             continue
         for lead, group in bullets_of(lines, body) if split == BULLET else [("", body)]:
