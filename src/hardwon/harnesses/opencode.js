@@ -45,7 +45,7 @@ function toolHooks({ client }, { prefix, tools, allowed, hook, call }) {
     return [prefix + name, { description, args: schema.properties ?? {}, execute }];
   }
 
-  // No hook follows a call that throws. Its reminder is added to each later request instead.
+  // No hook follows a call that throws. Its reminder is added at the next request instead.
   function failed({ id, sessionID, callID, tool, state }) {
     if (failures.has(id) || stopped.delete(`${sessionID} ${callID}`)) return;
     const fields = { tool_name: tool, tool_input: state.input, tool_use_id: callID };
@@ -94,6 +94,10 @@ function toolHooks({ client }, { prefix, tools, allowed, hook, call }) {
         const reminder = failures.has(part.id) && (await failures.get(part.id)).additionalContext;
         if (!reminder || part.state.error.endsWith(reminder)) continue;
         part.state = { ...part.state, error: `${part.state.error}\n\n${reminder}` };
+        // Saved, it outlasts a resume. The client that plugins get has no method for this route.
+        const url = `/session/${part.sessionID}/message/${part.messageID}/part/${part.id}`;
+        const headers = { "Content-Type": "application/json" };
+        await client._client?.patch({ url, headers, body: part }).catch(() => {});
       }
     },
 

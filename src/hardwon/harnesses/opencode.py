@@ -40,6 +40,9 @@ RULE_NAMES = ("AGENTS.md", "CLAUDE.md", "CONTEXT.md")
 # With a title, it makes no request for one.
 _HEADLESS = ("run", "--format", "json", "--title", "")
 _PURE = "OPENCODE_PURE"
+# With any plugin, it waits for a package from npm that ours do not need. Where there is no
+# registry, npm's retries would take 70 s at each start.
+_RETRIES = "npm_config_fetch_retries"
 # Ours, among a request's extra arguments: the turn has no tools but hardwon's.
 _HANDS_OFF = "--hardwon-tools-only"
 # The providers that it logs in to by OAuth without a plugin of the user's.
@@ -109,7 +112,7 @@ class OpenCode(extension.ExtensionProfile):
         extra = [arg for arg in request.extra_args if arg != _HANDS_OFF]
         setup = extension.run_setup(request) | {"prefix": profile.OWN_PREFIX}
         setup["handsOff"] = request.hands_off or _HANDS_OFF in request.extra_args
-        setup["restored"] = {INLINE: env.get(INLINE, "")}
+        setup["restored"] = {name: env.get(name, "") for name in (INLINE, _RETRIES)}
         if request.max_cost_usd is not None:  # It reports a request's cost after its calls.
             setup["budget"] = request.max_cost_usd - (request.spent.cost_usd or 0)
         if setup["handsOff"] and (_is_pure(env) or without(extra, "--pure", "--attach") != extra):
@@ -120,7 +123,7 @@ class OpenCode(extension.ExtensionProfile):
         config["experimental"] = {"continue_loop_on_deny": True} | table(config, "experimental")
         args = [*_HEADLESS, *flag("--model", request.model), *flag("--session", request.resume)]
         # It takes its folder from PWD.
-        added = {INLINE: inline(config), "PWD": str(request.cwd.absolute())}
+        added = {INLINE: inline(config), "PWD": str(request.cwd.absolute()), _RETRIES: "0"}
         return Launch([*args, *extra], request.prompt, added)
 
     def launch_question(
@@ -139,7 +142,7 @@ class OpenCode(extension.ExtensionProfile):
         config = {name: theirs[name] for name in _PROVIDER_SETTINGS if name in theirs}
         config["agent"] = {"hardwon": {"permission": {"*": "deny", ANSWER_TOOL: "allow"}}}
         config |= {"plugin": [_plugin(folder, setup)], "snapshot": False}
-        added = {INLINE: inline(config), "PWD": str(folder), _PURE: "0"}
+        added = {INLINE: inline(config), "PWD": str(folder), _PURE: "0", _RETRIES: "0"}
         added |= {"OPENCODE_DB": ":memory:", "OPENCODE_CONFIG": "", "OPENCODE_PERMISSION": ""}
         for part in ("PROJECT_CONFIG", "EXTERNAL_SKILLS", "CLAUDE_CODE", "AUTOCOMPACT"):
             added[f"OPENCODE_DISABLE_{part}"] = "1"
@@ -159,6 +162,7 @@ class OpenCode(extension.ExtensionProfile):
         # It has no private project settings, so the hooks look up whether a project is on.
         file = self.home() / "plugins" / "hardwon.js"
         extension.install(wiring, file, "opencode.js", "opencode_installed.js")
+        wiring.append(self.home() / ".npmrc", ("lines",), "fetch-retries=0")
 
     def obstacles(self, wiring: Wiring, cwd: Path, binary: Binary) -> Iterator[str]:
         if _is_pure(os.environ):

@@ -8,6 +8,7 @@ import threading
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import psutil
 import pytest
@@ -108,11 +109,42 @@ def test_notes_reach_the_agent_and_its_subagent_and_one_is_learned(person, how, 
     assert NOTE in texts(person.store)
 
     assert list(judging.tools) == ["answer"]
-    assert not re.search("Friday|tabs|<learned>|<env>", judging.system)
+    instructions = re.sub(r'(?m)^\{"rules":.*', "", judging.system)
+    assert not re.search("Friday|tabs|<learned>|<env>", instructions)
     rules = "".join(question.rules or "" for question in questions_in(judging))
     assert "Friday" in rules
     assert "tabs" in rules
     assert sorted(started.read_text().split()) == ["plugin", "server"]  # Not again for the judge.
+    if how == "installed":
+        resumed = talk(person, lambda asked: "Done.", "Go on.", "--continue")
+        assert [given(result) for result in resumed.results[:5]] == reminded
+
+
+@pytest.mark.parametrize("how", ["installed", "run"])
+def test_a_fresh_opencode_asks_a_broken_npm_registry_only_once(person, how):
+    asked = []
+
+    class Broken(BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            self.send_error(503)
+
+    (person.home / ".config/opencode/package-lock.json").unlink()
+    with ThreadingHTTPServer(("127.0.0.1", 0), Broken) as registry:
+        threading.Thread(target=registry.serve_forever, daemon=True).start()
+        del person.env["npm_config_offline"]
+        person.env["npm_config_registry"] = f"http://127.0.0.1:{registry.server_port}"
+        person.model.script = script = steps(Shell("echo [$npm_config_fetch_retries]"), "Done.")
+        if how == "installed":
+            person.install("opencode", "--judge", "none", "--no-reflect")
+            talk(person, script)
+            person.hardwon("uninstall", "--yes")
+        else:
+            person.hardwon("run", "--harness", "opencode", "--judge", "none", "Go.")
+        registry.shutdown()
+    assert len(asked) == 1
+    assert "[]" in person.model.requests[-1].results[0]
+    assert not (person.home / ".config/opencode/.npmrc").exists()
 
 
 def test_a_subagents_fix_is_learned_where_the_project_sent_the_conversation(person):
