@@ -7,11 +7,13 @@ from hardwon.api import Store
 from hardwon.files import locked
 from tests.packaging import test_install
 from tests.support.installed import Person
-from tests.support.plugin import add_plugin, without_hardwon
+from tests.support.plugin import add_plugin, publish, update_plugin, without_hardwon
 from tests.support.scripted import Call, ScriptedModel, steps
 from tests.support.stores import git, texts
+from tests.support.terminal import at_terminal
 
 pytestmark = test_install.pytestmark
+URL = "https://127.0.0.1:9/hardwon.git"
 NOTE = "Run the migrations before the seed script."
 
 
@@ -27,7 +29,7 @@ def test_two_commands_are_enough_without_hardwon_on_path(home, tmp_path, install
         folder = without_hardwon(person, tmp_path / "bin")
         if installer == "uv":
             (folder / "uv").symlink_to(find_uv_bin())
-        add_plugin(person, tmp_path / "market place")
+        add_plugin(person, market := tmp_path / "market place", URL)
         learns = steps(Call("learn", {"type": "lesson", "text": NOTE}), "Done.")
         person.talk("claude", steps("Done."))
         data = home / ".claude/plugins/data/hardwon-hardwon"
@@ -35,6 +37,21 @@ def test_two_commands_are_enough_without_hardwon_on_path(home, tmp_path, install
             asked = person.talk("claude", learns)
         assert asked.text.count("# Learned") == 1, (data / "install.log").read_text()
         assert texts(Store.locate(cwd=project)) == [NOTE]
+
+        def update(file, text):
+            (market / file).write_text(text)
+            publish(market)
+            update_plugin(person)
+            person.talk("claude", steps("Done."))
+            with locked(data / "install.lock", 240):
+                return person.talk("claude", steps("Done."))
+
+        if installer == "uv":
+            assert NOTE in update("src/hardwon/added.py", "NEW = 1\n").text
+            assert list(data.glob("venv/lib/*/site-packages/hardwon/added.py"))
+            assert NOTE in update("pyproject.toml", "[broken").text
+            with at_terminal(person, "claude") as terminal:
+                terminal.wait_for("could not be updated")
 
         (folder / "hardwon").symlink_to(data / "venv/bin/hardwon")
         said = person.call("hardwon", "install", "claude", "--yes").stderr

@@ -52,6 +52,10 @@ def take_welcome(request: HookRequest) -> str:
         if str(store) not in told and _can_join(request.cwd, store):
             told[str(store)] = True
             said.append("This project shares its notes with a team. Run 'hardwon init' to join.")
+    # The plugin's launcher leaves this mark beside the copy of hardwon that it installed.
+    if (mark := Path(sys.prefix).parent / "install.failed").exists():
+        log = mark.with_suffix(".log")
+        said.append(f"It could not be updated, so the earlier version runs. {log} says why.")
     return " ".join(said)
 
 
