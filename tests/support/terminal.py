@@ -46,6 +46,12 @@ class Terminal:
                 if b"\x1b[6n" in data:  # It asks where the cursor is.
                     os.write(self._descriptor, b"\x1b[1;1R")
 
+    def press(self, *keys):
+        for key in keys:
+            ready = time.monotonic() + 0.5  # What has only just been drawn takes no key yet.
+            self.wait_until(lambda ready=ready: time.monotonic() > ready)
+            os.write(self._descriptor, key.encode())
+
     def say(self, prompt):
         self._printed = b""
         os.write(self._descriptor, f"\x1b[200~{prompt}\x1b[201~".encode())

@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from hardwon.harnesses.launching import Launch, without
 from hardwon.harnesses.user_files import down_to, expand_home, first_file
-from hardwon.harnesses.user_files import read_rule_file as read_rule_file
 from hardwon.harnesses.values import Env, Json, strings
 
 if TYPE_CHECKING:

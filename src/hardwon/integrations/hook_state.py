@@ -249,9 +249,13 @@ def is_listening(data: Path, id: str) -> bool:
     return False
 
 
-def ticket_file(data: Path, call_id: str) -> Path:
-    """Return the file in which a hook tells the tool server whose call this is."""
-    return data / "calls" / f"{file_name(call_id)}.json"
+def ticket_file(data: Path, call_id: str, *, carried: bool = False) -> Path:
+    """Return the file in which a hook tells the tool server whose call this is.
+
+    A model can type an id that is `carried` in the arguments. That one's file is named by a digest,
+    so the id cannot be read off the folder, and names no call that a harness has numbered.
+    """
+    return data / "calls" / f"{file_name(f'+{call_id}' if carried else call_id)}.json"
 
 
 def fault_file(data: Path, harness: str) -> Path:

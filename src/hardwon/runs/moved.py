@@ -12,7 +12,8 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from copy import copy
 from pathlib import Path
 
-from hardwon.harnesses.profile import Profile, read_rule_file
+from hardwon.harnesses.profile import Profile
+from hardwon.harnesses.user_files import read_rule_file
 from hardwon.harnesses.values import Env
 from hardwon.notes.note import Note, full_text
 from hardwon.store.locate import find_project

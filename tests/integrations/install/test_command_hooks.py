@@ -11,7 +11,8 @@ import pytest
 
 from hardwon.api import Store
 from hardwon.harnesses.profile import CALL_ID
-from hardwon.integrations.hook_state import fault_file, slots
+from hardwon.integrations.hook_state import HookRequest, fault_file, slots
+from hardwon.integrations.hooks.tool_calls import ToolCalls
 from hardwon.reflection import tally
 from hardwon.reflection.history import find_transcripts
 from hardwon.runs.quotes import read_exchange
@@ -29,6 +30,7 @@ BODY = "The quota is renewed each night."
 LESSON = "Run the migrations before the seed script, or it fails silently."
 FAIL = Shell("printf 'error: quota %s' exhausted; exit 3")
 RESUME = {"gemini": ["--resume", "latest"], "copilot": ["--continue"]}
+ESCAPE = "\x1b"
 HARDWON = f"{sys.executable} -m hardwon"
 
 
@@ -303,3 +305,72 @@ def test_doctor_names_what_keeps_the_hooks_from_running(person):
     report = person.hardwon("doctor", status=1)
     causes = ("disableAllHooks", "does not trust", "hooksConfig", "mcp.allowed")
     assert [cause for cause in causes if cause not in report] == []
+
+
+@each_harness
+def test_a_call_id_that_the_model_makes_up_loses_no_note_and_is_not_kept(person, name):
+    made_up = {CALL_ID: "made-up"}
+    person.model.script = steps(learn(LESSON, **made_up), learn("Lint first.", **made_up), "Done.")
+    person.hardwon("run", "--harness", name, "--judge", "none", "--no-reflect", "Go.")
+    assert store_of(person).held_count() == 2
+    assert "made-up" not in git(store_of(person).path, "log", "--all", "-p")
+
+
+def test_a_call_id_works_once_and_cannot_be_read_off_the_tickets(person):
+    person.install("gemini", "--judge", "none")
+    hooks = json.loads((person.home / ".gemini/settings.json").read_text())["hooks"]
+
+    def send(name, **fields):
+        event = {"hook_event_name": name, "session_id": "one", "cwd": str(person.project), **fields}
+        command = hooks[name][0]["hooks"][0]["command"]
+        return json.loads(
+            person.call("bash", "-c", command, input=json.dumps(event)).stdout or "{}"
+        )
+
+    send("SessionStart", source="startup")
+    await_work(person.home)
+    given = {"type": "lesson", "text": LESSON}
+    reply = send("BeforeTool", tool_name="mcp_hardwon_learn", tool_input={**given, CALL_ID: "mine"})
+    id = reply["hookSpecificOutput"]["tool_input"][CALL_ID]
+    [ticket] = (data_folder() / "calls").iterdir()
+    assert id not in ticket.read_text()
+    calls = ToolCalls(HookRequest(data_folder(), "gemini", {}, person.env, person.project, 1))
+    tried = [calls.by_ticket("learn", given, each) for each in (None, "mine", ticket.stem, id, id)]
+    assert [each.is_error for each in tried] == [True, True, True, False, True]
+    send("SessionEnd")
+    await_work(person.home)
+    assert store_of(person).held_count() == 1
+    assert id not in git(store_of(person).path, "log", "--all", "-p")
+
+
+@each_harness
+def test_a_denial_and_an_interruption_are_read_from_the_transcript(person, name):
+    def stops():
+        found = find_transcripts(project=person.project).transcripts
+        events = (event for transcript in found for event in transcript.events())
+        return [(e.kind, e.text) for e in events if e.kind in ("denial", "interruption", "result")]
+
+    def ask_for(terminal, prompt, command):
+        person.model.script = lambda asked: Shell(command)
+        terminal.say(prompt)
+        terminal.wait_for("1. Yes" if name == "copilot" else "1. Allow")
+
+    expected = [("denial", ""), ("interruption", "")]
+    with at_terminal(person, name) as terminal:
+        ask_for(terminal, "Tidy the folder.", "rm -r web")
+        terminal.press(ESCAPE)
+        terminal.wait_until(lambda: stops() == expected)
+        if name == "copilot":  # Only it takes a reason.
+            ask_for(terminal, "Tidy it now.", "rm -r web")
+            person.model.script = lambda asked: "It stays."
+            terminal.press("3", "Keep web.", "\r")
+            expected.append(("denial", "Keep web."))
+            terminal.wait_until(lambda: "Keep web." in person.model.requests[-1].text)
+            [file] = person.home.rglob("events.jsonl")
+            terminal.wait_until(lambda: "turn_end" in file.read_text().partition("It stays.")[2])
+        ask_for(terminal, "Wait a while.", "touch started; sleep 20")
+        terminal.press("\r")
+        terminal.wait_until((person.project / "started").exists)
+        terminal.press(*[ESCAPE] * (2 if name == "copilot" else 1))
+        terminal.wait_until(lambda: len(stops()) > len(expected))
+    assert stops() == [*expected, ("interruption", "")]

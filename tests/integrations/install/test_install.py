@@ -7,6 +7,8 @@ import tomllib
 import pytest
 
 from hardwon.api import Store
+from hardwon.harnesses.registry import NAMES
+from hardwon.harnesses.user_files import read_with_comments
 from hardwon.integrations.hook_state import Installs
 from hardwon.integrations.install.claude_memory import memory_folder
 from hardwon.store.locate import data_folder, default_store
@@ -364,6 +366,36 @@ def findings(*options, status=0):
 def test_doctor_on_a_new_machine_says_how_to_start():
     found = findings()
     assert all(way in found for way in ("hardwon init", "npm install", "hardwon install"))
+
+
+def test_doctor_skips_absent_harnesses_unless_they_are_installed_in(tmp_path):
+    (tmp_path / "bin/pi").write_text("#!/bin/sh\necho 99.0.0\n")
+    (tmp_path / "bin/pi").chmod(0o755)
+    assert "npm install" not in findings()
+    done("install", "gemini", "--yes")
+    found = findings(status=1)
+    assert [name for name in NAMES if f"{name} fail" in found or f"{name} warn" in found] == [
+        "gemini"
+    ]
+
+
+@pytest.mark.parametrize("saved", ["plain", "windows", "no last newline"])
+@pytest.mark.parametrize("file", [".gemini/settings.json", ".copilot/mcp-config.json"])
+def test_linked_settings_with_comments_come_back_as_they_were(home, file, saved):
+    """Copilot CLI takes a byte order mark and a last comma, and Gemini CLI takes neither."""
+    name = file[1 : file.index("/")]
+    comma = "," * (name == "copilot")
+    text = SAVED[saved](f'/* Mine,\n all mine. */\n{{\n  "mcpServers": {{}}{comma} // Few.\n}}\n')
+    write(home, {"dotfiles/mine.json": text, file: ""})
+    (home / file).unlink()
+    (home / file).symlink_to(home / "dotfiles/mine.json")
+    before = settings(home)
+    said = done("install", name, "--yes").output
+    assert list(read_with_comments(home / "dotfiles/mine.json")["mcpServers"]) == ["hardwon"]
+    is_ignored = (name, saved) == ("gemini", "windows")
+    assert ["ignores all" in said, "byte order mark" in said] == [is_ignored] * 2
+    done("uninstall", name, "--yes")
+    assert (settings(home), (home / file).is_symlink()) == (before, True)
 
 
 def test_doctor_finds_what_is_wrong_with_a_store_and_its_remote(remote):

@@ -164,3 +164,17 @@ def test_doctor_sees_that_codex_does_not_trust_the_hooks(person):
     assert "hardwon doctor" in asked.results[0]
     trust_codex_hooks(person.home, person.project, person.env)
     assert "codex: on in" in person.hardwon("doctor")
+
+
+def test_pis_guard_hears_of_results_after_a_start_that_came_too_late(person):
+    person.install("pi", "--judge", "none")
+    Store.locate(cwd=person.project).add(LESSONS["pi"])
+    path, wait = person.home / ".pi/agent/extensions/hardwon.js", "CALL_MILLISECONDS : undefined"
+    impatient = 'CALL_MILLISECONDS : event.hook_event_name === "SessionStart" ? 1 : undefined'
+    path.write_text(path.read_text().replace(wait, impatient))
+    password = "-".join(["Plum", "4821", "xQ7", "fig", "93Kd"])
+    (person.project / "access.txt").write_text(f"password: {password}\n")
+    notes = (f"The mirror takes {password} today.", LESSONS["claude"])
+    asked = person.talk("pi", steps(Shell("cat access.txt"), *map(learn, notes), "Done."))
+    assert "# Learned" not in asked.system
+    assert ["[noted" in result for result in asked.results[1:]] == [False, True]

@@ -44,6 +44,7 @@ class _Parser(Parser):
             self.memory["counts"] = True
         elif kind == "assistant.message":
             self.context = self.context._replace(model=str(data.get("model", "")))
+        self._track_question(kind, data)
         subagent = str(record.get("agentId") or data.get("parentToolCallId") or "")
         context = self.context._replace(subagent=subagent)
         match kind:
@@ -69,9 +70,20 @@ class _Parser(Parser):
             case "permission.completed" if data["result"]["kind"] == "denied-interactively-by-user":
                 reason = bounded(data["result"].get("feedback") or "")
                 return [Event("denial", data["toolCallId"], time, context, reason)]
-            case "abort" if data.get("reason") == "user_initiated" and not subagent:
-                return [Event("interruption", record["id"], time, context)]
+            case "abort" if data.get("reason") in ("user_initiated", "user_abort") and not subagent:
+                # Escape at a question refuses its call, too.
+                asked = self.memory.pop("asked", None)
+                denials = [Event("denial", asked, time, context)] if asked else []
+                return [*denials, Event("interruption", record["id"], time, context)]
         return () if kind.partition(".")[0] in {*_WITHOUT_EVENTS, "user", "abort"} else None
+
+    def _track_question(self, kind: str, data: Record) -> None:
+        """Remember the call that the person is asked about. Its cancellation is no answer."""
+        is_answer = kind == "permission.completed" and data["result"]["kind"] != "cancelled"
+        if kind == "permission.requested":
+            self.memory["asked"] = data["permissionRequest"].get("toolCallId")
+        elif is_answer or kind == "assistant.message":
+            self.memory.pop("asked", None)
 
     def _locate(self, data: Record) -> None:
         place = data.get("context", data)

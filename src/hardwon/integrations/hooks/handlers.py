@@ -295,7 +295,7 @@ def _before_call(hook: Hook) -> Output | None:
             _write_ticket(hook, str(event.get("tool_use_id")))
             return None
         # Nobody can guess it, so a call reaches no conversation but the one whose hook saw it.
-        _write_ticket(hook, call_id := os.urandom(16).hex())
+        _write_ticket(hook, call_id := os.urandom(16).hex(), carried=True)
         return Output(input={**(event.get("tool_input") or {}), CALL_ID: call_id})
     if event.get("tool_name") in get_profile(hook.slot.harness).subagent_tools:
         return _for_subagent(hook)
@@ -333,7 +333,7 @@ def _stop(hook: Hook) -> None:
         keep_reply(conversation.run, str(hook.request.event.get("last_assistant_message") or ""))
 
 
-def _write_ticket(hook: Hook, call_id: str) -> None:
+def _write_ticket(hook: Hook, call_id: str, *, carried: bool = False) -> None:
     """Tell the tool server, which is given only a call's id, whose call this is."""
     from hardwon.guard.guard import Guard
 
@@ -343,7 +343,7 @@ def _write_ticket(hook: Hook, call_id: str) -> None:
     secret = Guard(environ=hook.request.env).holds_secret(given)
     # The store's guard is slower to get, and knows what a person has declared harmless.
     secret = secret and hook.open().store.context.guard(quick=True).holds_secret(given)
-    ticket = ticket_file(hook.request.data, call_id)
+    ticket = ticket_file(hook.request.data, call_id, carried=carried)
     fields = {"session": event["session_id"], "secret": secret, "cwd": folder_of(event)}
     if isinstance(passed := event.get("tool_input"), dict) and passed.get("quote"):
         from hardwon.integrations.hooks.quotes import is_person_speaking

@@ -6,6 +6,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 from hardwon.errors import HardwonError, Missing, Refusal, Refused
+from hardwon.harnesses.registry import get_profile
 from hardwon.host.agent_tools import Arguments, Reply, Tool, agent_tools, with_quote
 from hardwon.host.off import OFF
 from hardwon.integrations.hook_state import GAP, HookRequest, Json, Slot, read_json, ticket_file
@@ -62,14 +63,17 @@ class ToolCalls:
 
     def by_ticket(self, name: str, given: Arguments, call_id: str | None) -> Reply:
         """Call a tool for the conversation that a hook recorded under this call's id."""
-        path = ticket_file(self._request.data, call_id or "")
+        carried = not get_profile(self._request.harness).call_id_key
+        path = ticket_file(self._request.data, call_id or "", carried=carried)
         if not (ticket := read_json(path)):
             return OFF if self._is_off(self._request.cwd) else _NO_HOOKS
         path.unlink(missing_ok=True)
         if ticket["secret"]:
             return Reply(str(Refused([_SECRET])), is_error=True)
         speaking, folder = ticket.get("speaking", False), ticket.get("cwd", "")
-        return self.call(ticket["session"], name, given, call_id, speaking, folder)
+        return self.call(
+            ticket["session"], name, given, None if carried else call_id, speaking, folder
+        )
 
     def call(
         self,
