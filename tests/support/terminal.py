@@ -46,9 +46,10 @@ class Terminal:
                 if b"\x1b[6n" in data:  # It asks where the cursor is.
                     os.write(self._descriptor, b"\x1b[1;1R")
 
-    def press(self, *keys):
-        for key in keys:
-            ready = time.monotonic() + 0.5  # What has only just been drawn takes no key yet.
+    def press(self, key, times=1):
+        # What has only just been drawn takes no key yet, and a double press must be quick.
+        for pause in [0.5, *[0.15] * (times - 1)]:
+            ready = time.monotonic() + pause
             self.wait_until(lambda ready=ready: time.monotonic() > ready)
             os.write(self._descriptor, key.encode())
 

@@ -363,7 +363,8 @@ def test_a_denial_and_an_interruption_are_read_from_the_transcript(person, name)
         if name == "copilot":  # Only it takes a reason.
             ask_for(terminal, "Tidy it now.", "rm -r web")
             person.model.script = lambda asked: "It stays."
-            terminal.press("3", "Keep web.", "\r")
+            for keys in ("3", "Keep web.", "\r"):
+                terminal.press(keys)
             expected.append(("denial", "Keep web."))
             terminal.wait_until(lambda: "Keep web." in person.model.requests[-1].text)
             [file] = person.home.rglob("events.jsonl")
@@ -371,6 +372,6 @@ def test_a_denial_and_an_interruption_are_read_from_the_transcript(person, name)
         ask_for(terminal, "Wait a while.", "touch started; sleep 20")
         terminal.press("\r")
         terminal.wait_until((person.project / "started").exists)
-        terminal.press(*[ESCAPE] * (2 if name == "copilot" else 1))
+        terminal.press(ESCAPE, times=2 if name == "copilot" else 1)
         terminal.wait_until(lambda: len(stops()) > len(expected))
     assert stops() == [*expected, ("interruption", "")]
