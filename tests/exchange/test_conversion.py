@@ -262,8 +262,9 @@ def test_a_codex_group_belongs_to_the_repository_that_its_folder_is_in(store, pr
     assert list(reasons(plan).values()) == ["other_project"] * len(others)
 
 
-def test_a_form_for_entries_is_no_lesson(store, project):
-    text = "## Entry template\n- Date:\n- Rule:\n\n## Templates\n- Escape every value.\n"
+@pytest.mark.parametrize("title", ["Entry template", "[YYYY-MM-DD] Short title"])
+def test_a_form_for_entries_is_no_lesson(store, project, title):
+    text = f"## {title}\n- Date:\n- Rule:\n\n## Templates\n- Escape every value.\n"
     plan = store.import_folder(saved(project, "lessons.md", text))
     assert texts(plan) == ["Templates: Escape every value."]
     assert reasons(plan) == {"lessons.md:1": "empty"}

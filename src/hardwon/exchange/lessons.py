@@ -17,7 +17,7 @@ _MARKER = r"\s*(?:[-+*]|\d+[.)])(?:\s|$)"
 _LABEL = r"\s*\S+\s+\W*(\w[\w ]{0,20})\W{0,2}:"
 _MOSTLY = 0.6
 # Files that agents keep often start with a form for their entries.
-_FORM_TITLE = r"(?i)(entry|lesson) (template|schema|format)( \(.*\))?"
+_FORM_TITLE = r"(?i)(entry|lesson) (template|schema|format)( \(.*\))?|\W*(date: )?YYYY-MM-DD.*"
 
 
 class Lesson(NamedTuple):
