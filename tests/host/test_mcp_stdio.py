@@ -1,6 +1,7 @@
 """The stdio server, held to the replies of the SDK's own."""
 
 import json
+import signal
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -108,6 +109,15 @@ def test_an_id_that_the_model_passes_is_not_taken_for_the_calls():
     request = "tools/call", {"name": "recall", "arguments": {"text": "a", CALL_ID: "made-up"}}
     [response] = responses(OURS, [request])
     assert response["result"]["content"][0]["text"] == "a None"
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_it_in_good_order_with_its_input_open(number):
+    with started(OURS) as server:
+        print(call("loaded", 1), file=server.stdin, flush=True)
+        assert json.loads(server.stdout.readline())["id"] == 1
+        server.send_signal(number)
+        assert (server.wait(30), server.stderr.read()) == (0, "")
 
 
 def test_no_call_or_bad_line_holds_up_another_and_all_are_answered_at_the_end():

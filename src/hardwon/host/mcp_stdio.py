@@ -103,8 +103,9 @@ class _Connection:
     async def serve(self) -> None:
         loop, ended = asyncio.get_running_loop(), asyncio.Event()
         if threading.current_thread() is threading.main_thread():
-            # Some harnesses end a server this way. What has arrived must still be recorded.
-            loop.add_signal_handler(signal.SIGTERM, ended.set)
+            # Most harnesses end a server this way. What has arrived must still be recorded.
+            for number in (signal.SIGINT, signal.SIGTERM):
+                loop.add_signal_handler(number, ended.set)
         read = partial(self._read, loop, ended.set)
         threading.Thread(target=read, name="hardwon-input", daemon=True).start()
         await ended.wait()

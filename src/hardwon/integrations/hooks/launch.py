@@ -16,6 +16,7 @@ from hardwon.errors import Contended, TooLarge
 from hardwon.harnesses.profile import PART
 from hardwon.harnesses.registry import NAMES, get_profile
 from hardwon.integrations.hook_state import FACTS_VARIABLE, HookRequest, Json, parse_event
+from hardwon.platform.garbage import collect_rarely
 from hardwon.store.locate import data_folder
 
 MODES = ("event", "call", "serve", "lines", "work")
@@ -34,7 +35,8 @@ def main() -> None:
     argv = sys.argv[2:]
     if len(argv) < 3 or argv[0] not in MODES or argv[1] not in NAMES:
         raise SystemExit("This command is for a harness's hooks. Run 'hardwon install'.")
-    mode = argv[0]
+    if (mode := argv[0]) != "event":  # Its command turns the collector off.
+        collect_rarely()
     request = HookRequest(Path(argv[2]), argv[1], {}, os.environ, _working_folder(), os.getppid())
     try:
         if argv[2] == PLUGIN:
