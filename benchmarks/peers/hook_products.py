@@ -1,9 +1,10 @@
 """Measure hardwon beside claude-mem and agentmemory in real Claude Code, and print Markdown.
 
-python benchmarks/peers/hook_products.py [--conversations 2] [--only NAME ...]
+python benchmarks/peers/hook_products.py [--conversations 3] [--only NAME ...]
 
 It needs Linux's namespaces, Node 20, uv and ../shared/conversations. Each product gets an empty
 home, and no network but the scripted model. A short conversation comes first, and is left out.
+A product's column has what it adds to Claude Code alone.
 """
 
 import argparse
@@ -14,6 +15,8 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+import psutil
 
 HERE = Path(__file__).resolve().parent
 sys.path += [str(HERE.parent), str(HERE.parents[1])]
@@ -29,28 +32,36 @@ ALONE = [
     *("unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"),
     *("sh", "-c", 'ip link set lo up && "$@"; exit', "sh"),
 ]
+USUAL = ("hardwon", "claude-mem", "agentmemory")
 PROBE = Step("shell", "echo $((6 * 7))", "Not run.")
 WAITS = ("start", "prompts", "calls", "ends")
 # Each row's figure, unit and aim.
 ROWS = {
-    "Time added, ms": ("time", 1, 5),
+    "Time that the person waits, ms": ("time", 1, 5),
     "at the start": ("start", 1, None),
     "at later prompts": ("prompts", 1, None),
     "at calls": ("calls", 1, None),
     "at the ends of turns, and the exit": ("ends", 1, None),
+    "CPU ms, in the background too": ("cpu", 1, None),
     "Background requests": ("requests", 1, None),
     "Background KB to a model": ("sent", 1e3, 10),
     "without what is sent again": ("new", 1e3, None),
     "Resident MB between calls": ("resting", 1e6, 2),
     "at the peak": ("peak", 1e6, None),
-    "KB added to the context": ("context", 1e3, None),
-    "KB added to the disk": ("disk", 1e3, None),
+    "KB in the agent's last request": ("context", 1e3, None),
+    "KB on disk": ("disk", 1e3, None),
 }
 
 
 def size_of(folder):
     paths = (Path(at, name) for at, _, names in os.walk(folder) for name in names)
     return sum(path.lstat().st_size for path in paths)
+
+
+def cpu_seconds():
+    """Return what all the namespace's other processes have used, those that have ended too."""
+    used = (each.info["cpu_times"] for each in psutil.process_iter(["cpu_times"]))
+    return sum(sum(each[:4]) for each in used) - sum(os.times()[:2])
 
 
 def measure(product, scripts, folder):
@@ -73,16 +84,18 @@ def measure(product, scripts, folder):
 
         first = play([Turn("Look around.", [PROBE])])
         assert first.requests[-1].results[0] == PROBE.output, "Claude Code ran the real shell."
-        before = size_of(home)
+        size, cpu = size_of(home), cpu_seconds()
         plays = [play(turns) for turns in scripts]
-        disk = size_of(home) - before
+        disk, cpu = size_of(home) - size, cpu_seconds() - cpu
         assert (MEMORY in plays[-1].requests[0].text) == product.remembers, "No memory came back."
-        product.check(home)
+        assert product.tool in json.dumps(plays[-1].requests[-1].body), "Its tools are missing."
+        product.check()
     figures = {key: statistics.mean(p.sums[key] for p in plays) for key, *_ in ROWS.values()}
     return figures | {
         "time": sum(figures[key] for key in WAITS),
         "resting": statistics.mean(statistics.median(each.resting) for each in plays),
         "peak": statistics.mean(each.peak for each in plays),
+        "cpu": 1000 * cpu / len(plays),
         "disk": disk / len(plays),
     }
 
@@ -113,8 +126,8 @@ def print_table(results):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--conversations", type=int, default=2)
-    parser.add_argument("--only", nargs="+", choices=PRODUCTS, default=list(PRODUCTS))
+    parser.add_argument("--conversations", type=int, default=3)
+    parser.add_argument("--only", nargs="+", choices=PRODUCTS, default=USUAL)
     parser.add_argument("--inside", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
     scripts = recorded(options.conversations)

@@ -21,6 +21,7 @@ from tests.support.scripted import Answer, Call
 TOOLS = (ROOT / ".tools" / "peers").resolve()
 # What the product's model or its agent saves, and a later conversation must be given.
 MEMORY = "Build the marmalade target before the integration tests"
+DRAFT = "Run the linter before the tests"
 FILLER = "The work changed one package, and its tests passed after the second try. "
 
 
@@ -37,6 +38,7 @@ class Bare:
     title = "No memory"
     packages = ()
     options = ()
+    tool = "Bash"
     remembers = False
 
     def download(self):
@@ -53,16 +55,17 @@ class Bare:
         """Answer a request that is not the agent's."""
         return "Done."
 
-    def check(self, home):
+    def check(self):
         """Fail unless the product's parts did their work."""
 
 
 class Hardwon(Bare):
     title = "hardwon"
+    tool = "__learn"
     remembers = True
 
     def __init__(self):
-        self._numbers = itertools.count()
+        self._numbers, self._reflected = itertools.count(), False
 
     def set_up(self, home):
         run(sys.executable, "-m", "hardwon", "install", "claude", "--reflect", "--yes")
@@ -78,11 +81,13 @@ class Hardwon(Bare):
         if (start := asked.prompt.find('{"episodes":')) < 0:
             return "Done."
         episodes = json.JSONDecoder().raw_decode(asked.prompt, start)[0]["episodes"]
-        text = f"Run the linter before the tests, and allow it {next(self._numbers) + 2} minutes."
+        self._reflected = True
+        text = f"{DRAFT}, and allow it {next(self._numbers) + 2} minutes."
         return Answer({"notes": [cite(episodes[:1], text, errors=[], commands=[], paths=[])]})
 
-    def check(self, home):
+    def check(self):
         run(sys.executable, "-m", "hardwon", "doctor")
+        assert not self._reflected or DRAFT in run(sys.executable, "-m", "hardwon", "list")
 
 
 class HardwonSemantic(Hardwon):
@@ -132,6 +137,7 @@ class ClaudeMem(FromNpm):
 
     title = "claude-mem"
     packages = ("claude-mem@13.25.3", "bun@1.5.0")
+    tool = "__search"
     remembers = True
     python = "{}.{}".format(*sys.version_info)
 
@@ -189,9 +195,12 @@ class ClaudeMem(FromNpm):
         )
         names = ("ANTHROPIC_BASE_URL", "ANTHROPIC_AUTH_TOKEN")
         (home / ".claude-mem/.env").write_text("".join(f"{n}={os.environ[n]}\n" for n in names))
-        # Claude Code would find the installed plugin through a catalogue on GitHub.
-        [plugin] = home.glob(".claude/plugins/cache/*/claude-mem/*")
-        self.options = ("--plugin-dir", str(plugin))
+        # Claude Code would fetch the plugin's catalogue from GitHub.
+        [market] = home.glob(".claude/plugins/marketplaces/*")
+        listed = [{"name": self.title, "source": "./plugin"}]
+        catalogue = {"name": market.name, "owner": {"name": market.name}, "plugins": listed}
+        (market / ".claude-plugin").mkdir()
+        (market / ".claude-plugin/marketplace.json").write_text(json.dumps(catalogue))
 
     def answer(self, asked):
         """Sum up each turn, and record one call in four."""
@@ -211,7 +220,7 @@ class ClaudeMem(FromNpm):
         body = "".join(f"<{tag}>{text}</{tag}>" for tag, text in fields.items())
         return f"<observation>{body}</observation>"
 
-    def check(self, home):
+    def check(self):
         # No word of this is in the memory, so only Chroma can find it.
         assert MEMORY in run("claude-mem", "search", "compiling fruit jam"), "Chroma found nothing."
 
@@ -225,6 +234,7 @@ class AgentMemory(FromNpm):
 
     title = "agentmemory"
     packages = ("@agentmemory/agentmemory@0.9.29",)
+    tool = "__memory_save"
 
     def variables(self):
         # Only its server loads the optional packages.

@@ -99,8 +99,11 @@ class Stage:
 
 
 class Performance:
-    """One conversation. The model takes as long as the product's background work, as a real one
-    mostly would, and its time is left out."""
+    """One conversation, and what it cost. `requests` has the agent's first and last.
+
+    The model answers once the product's background work is done, as a real one mostly would, and
+    its time is left out.
+    """
 
     def __init__(self, stage, product, model):
         self._stage, self._product, self._model = stage, product, model
