@@ -1,6 +1,6 @@
 """Measure hardwon beside claude-mem and agentmemory in real Claude Code, and print Markdown.
 
-python benchmarks/peers/hook_products.py [--conversations 3] [--only NAME ...]
+python benchmarks/peers/hook_products.py [--conversations 2] [--only NAME ...]
 
 It needs Linux's namespaces, Node 20, uv and ../shared/conversations. Each product gets an empty
 home, and no network but the scripted model. A short conversation comes first, and is left out.
@@ -80,7 +80,9 @@ def measure(product, scripts, folder):
 
         def play(turns):
             last = turns[-1]._replace(steps=[*turns[-1].steps, *product.own_calls()])
-            return Performance(stage, product, model).play([*turns[:-1], last])
+            played = Performance(stage, product, model).play([*turns[:-1], last])
+            product.rest()
+            return played
 
         first = play([Turn("Look around.", [PROBE])])
         assert first.requests[-1].results[0] == PROBE.output, "Claude Code ran the real shell."
@@ -89,7 +91,7 @@ def measure(product, scripts, folder):
         disk, cpu = size_of(home) - size, cpu_seconds() - cpu
         assert (MEMORY in plays[-1].requests[0].text) == product.remembers, "No memory came back."
         assert product.tool in json.dumps(plays[-1].requests[-1].body), "Its tools are missing."
-        product.check()
+        product.check(sum(shape(turns)[1] for turns in scripts))
     figures = {key: statistics.mean(p.sums[key] for p in plays) for key, *_ in ROWS.values()}
     return figures | {
         "time": sum(figures[key] for key in WAITS),
@@ -126,7 +128,7 @@ def print_table(results):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--conversations", type=int, default=3)
+    parser.add_argument("--conversations", type=int, default=2)
     parser.add_argument("--only", nargs="+", choices=PRODUCTS, default=USUAL)
     parser.add_argument("--inside", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -135,7 +137,7 @@ def main():
         return print(json.dumps(measure(PRODUCTS[options.only[0]](), scripts, options.inside)))
     names = dict.fromkeys(["bare", *options.only])
     print_table({name: measure_alone(name, len(scripts)) for name in names})
-    print("\nPrompts, calls and failures of each conversation:", *map(shape, scripts))
+    print("\nPrompts, calls and failed commands of each conversation:", *map(shape, scripts))
 
 
 if __name__ == "__main__":

@@ -11,6 +11,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
+
 from hardwon.search.model_files import REPOSITORY, REVISION
 from tests.support.embedding import model_folder
 from tests.support.judging import judged_by
@@ -55,8 +57,11 @@ class Bare:
         """Answer a request that is not the agent's."""
         return "Done."
 
-    def check(self):
-        """Fail unless the product's parts did their work."""
+    def rest(self):
+        """Do what some idle minutes between two conversations would."""
+
+    def check(self, calls):
+        """Fail unless the product's parts did their work, in conversations of so many calls."""
 
 
 class Hardwon(Bare):
@@ -85,7 +90,7 @@ class Hardwon(Bare):
         text = f"{DRAFT}, and allow it {next(self._numbers) + 2} minutes."
         return Answer({"notes": [cite(episodes[:1], text, errors=[], commands=[], paths=[])]})
 
-    def check(self):
+    def check(self, calls):
         run(sys.executable, "-m", "hardwon", "doctor")
         assert not self._reflected or DRAFT in run(sys.executable, "-m", "hardwon", "list")
 
@@ -220,7 +225,14 @@ class ClaudeMem(FromNpm):
         body = "".join(f"<{tag}>{text}</{tag}>" for tag, text in fields.items())
         return f"<observation>{body}</observation>"
 
-    def check(self):
+    def rest(self):
+        """End its observer, as three idle minutes would. A third one would wait for that."""
+        for each in psutil.process_iter(["name"]):  # The namespace has only what we started.
+            if each.info["name"] == "claude":
+                each.terminate()
+
+    def check(self, calls):
+        assert next(self._seen) >= calls, "Its model was not shown every call."
         # No word of this is in the memory, so only Chroma can find it.
         assert MEMORY in run("claude-mem", "search", "compiling fruit jam"), "Chroma found nothing."
 

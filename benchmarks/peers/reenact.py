@@ -42,7 +42,7 @@ class Turn(NamedTuple):
 
 
 def recorded(count):
-    """Return the conversations nearest to one project's median in prompts, calls and failures."""
+    """Return the conversations nearest a project's median in prompts, calls and failed commands."""
     folder = next(at for name, at in conversations.projects("untuned") if name == PROJECT)
     found = sorted(transcripts_at([folder]).transcripts, key=lambda each: each.path.name)
     scripts = [turns for each in found if (turns := _turns(list(each.events())))]
@@ -56,7 +56,7 @@ def recorded(count):
 
 def shape(turns):
     steps = [step for turn in turns for step in turn.steps]
-    return len(turns), len(steps), sum(step.failed for step in steps)
+    return len(turns), len(steps), sum(step.failed and step.action == "shell" for step in steps)
 
 
 def _turns(events):

@@ -401,6 +401,7 @@ def _serve(
     tick: Callable[[], None],
 ) -> None:
     """Serve until the client leaves or a signal comes, and call `tick` now and then."""
+    from hardwon.host.mcp_server import ToolHost
     from hardwon.host.mcp_stdio import serve_stdio
     from hardwon.host.off import unless_off
 
@@ -421,8 +422,6 @@ def _serve(
             # In a thread, since a read of standard input cannot be interrupted.
             threading.Thread(target=serve, daemon=True).start()
         else:
-            from hardwon.host.mcp_server import ToolHost  # The SDK is slow to load.
-
             host = stack.enter_context(ToolHost(port))
             server = stack.enter_context(host.serving(tools, instructions))
             print_json({"url": server.url, "token": server.token, "run": run})

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Self
 
-import anyio.to_thread
 import uvicorn
 from mcp import types
 from mcp.server.context import ServerRequestContext
@@ -27,7 +26,9 @@ from hardwon.host.agent_tools import Tool
 from hardwon.host.mcp_tools import Hook, McpTools
 
 
-def _sdk_server(tools: McpTools, instructions: str | None) -> Server[Any]:
+def sdk_server(tools: McpTools, instructions: str | None) -> Server[Any]:
+    """Build an MCP server that lists and calls these tools."""
+
     async def list_tools(*_: object) -> types.ListToolsResult:
         return types.ListToolsResult.model_validate(tools.listing)
 
@@ -85,8 +86,7 @@ class ToolHost:
     ) -> Iterator[ToolServer]:
         """Offer the tools under a new token, which is good until the block ends."""
         token = secrets.token_urlsafe(32)
-        offered = McpTools(tools, hook, anyio.to_thread.run_sync)
-        self._servers[_key(token)] = _sdk_server(offered, instructions)
+        self._servers[_key(token)] = sdk_server(McpTools(tools, hook), instructions)
         try:
             yield ToolServer(self.url, token, hooks=hook is not None)
         finally:

@@ -5,6 +5,8 @@ import json
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
+import anyio.to_thread
+
 from hardwon.harnesses.profile import CALL_ID, HOOK_TOOL
 from hardwon.harnesses.registry import profiles
 from hardwon.harnesses.values import Json
@@ -15,7 +17,7 @@ from hardwon.workflows.toolspec import ALIAS, NAME
 # Takes the arguments and the `_meta` of a call of the hook tool, and returns the hook's reply.
 Hook = Callable[[Arguments, Json], Awaitable[Json]]
 
-# Where each harness puts the model's id for a call. A harness's own call has none.
+# Where each harness puts the model's id for a call.
 _CALL_ID_KEYS = [profile.call_id_key for profile in profiles()]
 # Claude Code abandons a call after 60 s, and its agent would then do the job a second time.
 WAIT_SECONDS = 50.0
@@ -47,41 +49,44 @@ class _LongCalls:
 
 
 class McpTools:
-    """Answers `tools/list` and `tools/call`. `to_thread` runs a tool's handler, which blocks.
+    """Answers `tools/list` and `tools/call`.
 
     With `carries_ids`, a hook adds a call's id to its arguments. Else only a model can have.
     """
 
     def __init__(
-        self,
-        tools: Sequence[Tool],
-        hook: Hook | None,
-        to_thread: Callable[[Callable[[], Reply]], Awaitable[Reply]],
-        *,
-        carries_ids: bool = False,
+        self, tools: Sequence[Tool], hook: Hook | None, *, carries_ids: bool = False
     ) -> None:
         self.listing: Json = {"tools": [_declaration(tool) for tool in tools]}
-        self._hook, self._to_thread, self._carries_ids = hook, to_thread, carries_ids
+        self._hook, self._carries_ids = hook, carries_ids
         self._handlers = {tool.name: tool.handler for tool in tools}
         self._workflow = _LongCalls(self._handlers[NAME]) if NAME in self._handlers else None
+
+    def is_hook(self, name: object, meta: Json) -> bool:
+        """Return whether a call is a hook's. The model must not be able to make up an event."""
+        return name == HOOK_TOOL and _call_id_in(meta) is None
 
     async def call(self, name: str, arguments: Arguments, meta: Json) -> Json:
         """Return the result of a call."""
         given = dict(arguments)
         carried = given.pop(CALL_ID, None)
-        ids = [id for key in _CALL_ID_KEYS if isinstance(id := meta.get(key), str)]
         is_carried = self._carries_ids and isinstance(carried, str)
-        call_id = next(iter(ids), carried if is_carried else None)
-        if self._hook and name == HOOK_TOOL and not ids:  # The model may not make up an event.
+        call_id = _call_id_in(meta) or (carried if is_carried else None)
+        if self._hook and self.is_hook(name, meta):
             output = await self._hook(given, meta)
             reply = Reply(json.dumps(output) if output else "")
         elif self._workflow and name in (NAME, ALIAS):
             reply = await self._workflow.call(given, call_id)
         elif handler := self._handlers.get(name):
-            reply = await self._to_thread(partial(handler, given, call_id))
+            reply = await anyio.to_thread.run_sync(handler, given, call_id)
         else:
             reply = Reply(f"The only tools are {', '.join(self._handlers)}.", is_error=True)
         return {"content": [{"type": "text", "text": reply.text}], "isError": reply.is_error}
+
+
+def _call_id_in(meta: Json) -> str | None:
+    """Return the model's id for a call, given its `_meta`. A harness's own call has none."""
+    return next((meta[key] for key in _CALL_ID_KEYS if isinstance(meta.get(key), str)), None)
 
 
 def _declaration(tool: Tool) -> Json:

@@ -11,7 +11,6 @@ from typing import Any
 
 from hardwon.harnesses.registry import get_profile
 from hardwon.host.hook_queue import HookQueue, Send
-from hardwon.host.mcp_stdio import serve_stdio
 from hardwon.integrations.hook_state import HookRequest, Json, parse_event
 from hardwon.integrations.hooks.conversation import open_personal, open_store
 from hardwon.integrations.hooks.gaps import listening
@@ -27,6 +26,8 @@ _SENDING_SECONDS = 0.001
 
 def serve_mcp(request: HookRequest) -> None:
     """Serve the tools and the hooks over MCP, until the harness closes our standard input."""
+    from hardwon.host.mcp_stdio import serve_stdio  # Too slow to load for `serve_lines`.
+
     profile, calls = get_profile(request.harness), ToolCalls(request)
     offered = [] if request.is_off else calls.offered(request.cwd)
     tools = [each._replace(handler=partial(calls.by_ticket, each.name)) for each in offered]
