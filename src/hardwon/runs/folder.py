@@ -106,6 +106,12 @@ class Journal(NamedTuple):
     visited: list[str]
     """The worktrees that its calls have been in since one left the first, the latest first."""
 
+    def copy(self) -> "Journal":
+        return Journal._make(part.copy() for part in self)
+
+
+_NOTHING_PARSED = b"", Journal([], [], set(), [], [], [], [], [], [], {}, {}, [])
+
 
 class RunFolder:
     """The files of one run. A "page" is a piece of untrusted text that the run has read."""
@@ -113,7 +119,7 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.workflows = path / "workflows"
-        self._parsed: tuple[bytes, Journal] | None = None
+        self._parsed = _NOTHING_PARSED
         self._flushed = False
         refuse_links(path.parent, path.name)
 
@@ -175,18 +181,20 @@ class RunFolder:
 
     def read_journal(self) -> Journal:
         try:
-            # A hook reads it several times, and it seldom changes in between.
-            data, parsed = self._read(JOURNAL), self._parsed
-            if parsed is None or parsed[0] != data:
-                parsed = self._parsed = data, self._parse_journal(data)
-            return Journal._make(part.copy() for part in parsed[1])
+            # Each hook reads it several times, so only the lines added since are parsed.
+            data, (known, journal) = self._read(JOURNAL), self._parsed
+            if data != known:
+                if not data.startswith(known + b"\n"):
+                    known, journal = _NOTHING_PARSED
+                journal = self._with_entries(journal.copy(), data[len(known) :])
+                self._parsed = data, journal
+            return journal.copy()
         except (TypeError, LookupError, ValueError, AttributeError, RecursionError):
             raise FormatError(
                 f"{self.path / JOURNAL} is damaged. Take what it noted from there, and delete it."
             ) from None
 
-    def _parse_journal(self, data: bytes) -> Journal:
-        journal = Journal([], [], set(), [], [], [], [], [], [], {}, {}, [])
+    def _with_entries(self, journal: Journal, data: bytes) -> Journal:
         for kind, value in self._entries(data):
             match kind:
                 case "candidate":

@@ -1,6 +1,7 @@
 """Answer a conversation's hooks from one long-lived process, which keeps its stores open."""
 
 import asyncio
+import gc
 import json
 import sys
 import time
@@ -28,6 +29,7 @@ def serve_mcp(request: HookRequest) -> None:
     """Serve the tools and the hooks over MCP, until the harness closes our standard input."""
     from hardwon.host.mcp_stdio import serve_stdio  # Too slow to load for `serve_lines`.
 
+    gc.freeze()  # Or a hook, and the exit, would wait for a pass over all that the SDK has made.
     profile, calls = get_profile(request.harness), ToolCalls(request)
     offered = [] if request.is_off else calls.offered(request.cwd)
     tools = [each._replace(handler=partial(calls.by_ticket, each.name)) for each in offered]
