@@ -89,7 +89,7 @@ if TYPE_CHECKING:
     from hardwon.workflows.trials.admit import AdmitWorkflow
     from hardwon.workflows.trials.settle import Receipt, SettleUses
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 __all__ = [
     "Accepted", "AdmitWorkflow", "Allowed", "Answers", "Attention", "Batch", "Blame", "Blocked",
     "BrokenRule", "Candidate", "Change", "Check", "ChildNote", "Cited", "Common", "Comparison",

@@ -47,14 +47,35 @@ def _install_command(extra: str) -> str:
 
     found = (each.read_text("direct_url.json") for each in distributions(name="hardwon"))
     origin = json.loads(next(found, None) or "{}")
-    wanted = f"hardwon[{extra}]"
+    command, extras = _installer()
+    wanted = f"hardwon[{','.join(sorted({*extras, extra}))}]"
     if vcs := origin.get("vcs_info"):
         wanted += f" @ {vcs['vcs']}+{origin['url']}@{vcs['commit_id']}"
     elif origin.get("dir_info", {}).get("editable"):
         return f"pip install -e '.[{extra}]' in your clone of hardwon."
     elif origin:
         wanted += f" @ {origin['url']}"
-    return f"pip install {shlex.quote(wanted)}"
+    return f"{command} {shlex.quote(wanted)}"
+
+
+def _installer() -> tuple[str, list[str]]:
+    """Return the command that installs into this environment, and the extras to name again."""
+    import json
+    import re
+    import sys
+    import tomllib
+    from contextlib import suppress
+    from pathlib import Path
+
+    # The `pip` on PATH belongs to another environment than that of a tool of uv or pipx.
+    with suppress(OSError, ValueError, LookupError):
+        receipt = tomllib.loads(Path(sys.prefix, "uv-receipt.toml").read_text("utf-8"))
+        return "uv tool install", receipt["tool"]["requirements"][0].get("extras", [])
+    with suppress(OSError, ValueError, LookupError):
+        record = json.loads(Path(sys.prefix, "pipx_metadata.json").read_bytes())
+        named = re.search(r"\[([\w, ]+)\](?= *@|$)", record["main_package"]["package_or_url"])
+        return "pipx install --force", re.findall(r"\w+", named[1]) if named else []
+    return "pip install", []
 
 
 class RulesLocked(HardwonError):

@@ -49,7 +49,9 @@ def test_the_readme_lists_each_page_and_extra():
 
 def test_the_changelog_has_this_version():
     assert PROJECT["project"]["version"] == hardwon.__version__
-    assert f"\n## {hardwon.__version__}\n" in text("CHANGELOG.md")
+    # pip does not upgrade to a wheel of the version that it has, so new code needs a new one.
+    newest = re.search("^## (.*)", text("CHANGELOG.md"), re.MULTILINE)[1]
+    assert newest == ("Unreleased" if ".dev" in hardwon.__version__ else hardwon.__version__)
 
 
 def test_the_architecture_has_the_layers_in_order():
