@@ -19,7 +19,7 @@ EXEMPT = ("exchange/", "guard/", "notes/", "integrations/install/claude_", "judg
 ALLOWED = {
     "editor.py": {"claude"},  # the name of that memory format
     "cli/exchange.py": {"CLAUDE"},
-    "runs/visible_notes.py": {r"(?i)(^|/)(claude|agents|gemini)\.[^/]*$"},  # names that no note has
+    "runs/visible_notes.py": {r"(?is)(claude|agents|gemini)\..*"},  # names that no note has
 }
 
 

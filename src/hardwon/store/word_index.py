@@ -165,7 +165,7 @@ class Entries:
         mask, beyond, found = self._mask, len(self._mask) << SIZE_BITS, []
         # In steps, since a common word has many more entries than are wanted.
         most = len(entries) if most is None else most
-        for at in range(0, len(entries), step := most + most // 8 + 1):
+        for at in range(0, len(entries), step := most + most // 8 + 16):
             some = entries[at : at + step].tolist()
             found += [e for e in some if e < beyond and mask[e >> SIZE_BITS] == 1]
             if len(packed) > 1 or terms[0][-1] == "*":
