@@ -78,6 +78,8 @@ class RequestLog:
             return await self._app(scope, receive, send)
         id = scope.setdefault("state", {})["request_id"] = f"req_{os.urandom(8).hex()}"
         began, status, failed = time.monotonic(), 500, False
+        # FastAPI's span has the address, which may hold the token, a key or a note's words.
+        trace.get_current_span().set_attributes({"url.path": "REDACTED", "url.query": "REDACTED"})
 
         async def sending(message: Message) -> None:
             nonlocal status
