@@ -5,8 +5,10 @@ import json
 import pytest
 
 from hardwon import Missing
+from hardwon.harnesses.stream import Usage
 from hardwon.server import sandbox
 from hardwon.server.settings import Settings
+from tests.support.flows import flow, node
 from tests.support.server import until
 
 NOTE = "Builds need a clean cache."
@@ -90,11 +92,62 @@ def test_a_cap_comes_from_the_run_or_its_agent_and_zero_clears_it(api):
     assert cap() is None
 
 
+def test_a_workflow_stops_at_its_cap_even_where_it_collects_failures(api, monkeypatch):
+    monkeypatch.setattr(api.harness, "ask", lambda *_, **__: ({}, Usage(1, 1, 0, 0.5)), False)
+    asks = node("decide", "d", instructions="Choose.", out="Any")
+    each = node("map", "all", itemsPath="items", body=asks, onItemFailure="collect", failedAs="bad")
+    agent = api.agent(workflow=flow(each | {"maxConcurrency": 1}), max_cost_usd=1)
+    run = api.run(agent, {"items": [1, 2, 3, 4]})
+    assert (run["error"]["code"], run["cost"]["usd"]) == ("cost_exceeded", 1)
+
+
 def test_a_cap_is_refused_where_the_harness_reports_no_cost(api):
     body = {"input": {"content": "say hello"}, "max_cost_usd": 1}
     reply = api.post(f"/agents/{api.agent(harness='codex')}/runs", json=body)
     assert reply.status_code == 422
     assert "reports no cost" in reply.text
+    capped = {"name": "C", "instructions": "x", "harness": "codex", "max_cost_usd": 1}
+    [warning] = api.ok("POST", "/agents", {"definition": capped})["warnings"]
+    assert "reports no cost" in warning
+
+
+def test_agentruns_fields_pass_if_they_ask_for_what_a_run_does_and_are_named_if_not(api):
+    def faults(path, body):
+        fields = api.post(path, json=body).json()["error"]["fields"]
+        return {each["field"].removeprefix("definition."): each["reason"] for each in fields}
+
+    usual = {"approvals": "never", "cap_mode": "expected", "tool_settings": {}}
+    agent = api.agent(**usual, place={"mode": "runner"}, computer={"kind": "none"})
+    assert api.run(agent, cap_mode="expected", file_ids=[])["status"] == "completed"
+    other = {"approvals": "ask", "cap_mode": "strict", "thinking": "high"}
+    other |= {"place": {"mode": "sandbox", "box": "docker"}, "computer": {"kind": "desktop"}}
+    other |= {"tool_settings": {"bash": {"permission": "deny"}}}
+    other |= {"input_schema": {"type": "object"}, "output_schema": {"type": "object"}}
+    body = {"definition": {"name": "N", "instructions": "x", **other}}
+    assert faults("/agents", body) == dict.fromkeys(other, "unsupported")
+    other = {"effort": "low", "file_ids": ["f"], "quote_id": "q", "cap_mode": "strict"}
+    body = {"input": {"content": "x"}, **other}
+    assert faults(f"/agents/{agent}/runs", body) == dict.fromkeys(other, "unsupported")
+
+
+def test_agentruns_client_edits_filters_and_reads_rows(api):
+    def listed(**query):
+        return [run["run_id"] for run in api.read("/runs", **query)["runs"]]
+
+    agent = api.agent(learning=True)
+    first = api.run(agent, f"learn {NOTE}")
+    assert api.ok("PUT", f"/agents/{agent}/definition", {"instructions": "y"})["revision"] == 2
+    second = api.run(agent)["run_id"]
+    api.run(api.agent())
+    assert listed(agent=agent, archived="false") == [second, first["run_id"]]
+    assert listed(agent=agent, revision=2) == [second]
+    assert code(api.get("/runs?archived=true")) == (422, "input_invalid")
+    assert api.ok("POST", f"/agents/{agent}/current", {"revision": "1"})["revision"] == 1
+    assert first["poll_after_ms"] > 0
+    _, call, result, _ = api.rows(first["run_id"])
+    assert (call["tool_name"], call["timestamp"]) == ("mcp__hardwon__learn", call["at"])
+    assert (NOTE in call["tool_input_preview"], call["tool_status"]) == (True, None)
+    assert (result["tool_use_id"], result["tool_status"]) == (call["call_id"], "success")
 
 
 def test_a_bubblewrap_that_cannot_start_gives_its_cause(tmp_path, monkeypatch):

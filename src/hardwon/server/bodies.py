@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic_core import PydanticCustomError
 
 from hardwon.harnesses.registry import SERVER_DEFAULT, profiles
@@ -43,24 +43,39 @@ def _not_blank(text: str) -> str:
     return text
 
 
-def _unsupported(advice: str) -> AfterValidator:
-    """Validate a field of the API contract that this server does not support: it must be empty."""
+def _unsupported(advice: str, *usual: Any) -> AfterValidator:
+    """Validate a field of the API contract that must be empty, or ask for what is `usual` here."""
 
     def check(value: Any) -> Any:
-        if value not in (None, [], {}):
+        if value not in (None, [], {}, *usual):
             raise PydanticCustomError("unsupported", "{why}", {"why": advice})
         return value
 
     return AfterValidator(check)
 
 
+def _fixed(advice: str, *usual: Any) -> Any:
+    """Declare such a field, which is never stored."""
+    field: Any = Field(default=None, exclude=True, description=advice)
+    field.metadata.append(_unsupported(advice, *usual))
+    return field
+
+
+def _number_in(value: Any) -> Any:
+    """AgentRun's clients send a revision as a string."""
+    return int(value) if isinstance(value, str) and value.isdecimal() and len(value) < 11 else value
+
+
+_SOFT_CAP = "A cap is checked between model calls, so the last call can pass it."
+_NO_EFFORT = "A run thinks as hard as its harness's settings say."
+_NO_SCHEMA = "Only a workflow has schemas here. Give them in its document."
 _NO_TOOLS = "This server takes no list of tools. A run has those of its harness and its sandbox."
 _NO_SKILLS = "This server takes no skills. Put what they say in the instructions."
 
 Object = Annotated[dict[str, Any], AfterValidator(_portable)]
 NonBlank = Annotated[str, Field(min_length=1), AfterValidator(_not_blank)]
 ShortText = Annotated[str, Field(max_length=2000)]
-Number = Annotated[int, Field(ge=1, le=2**31 - 1)]
+Number = Annotated[int, Field(ge=1, le=2**31 - 1), BeforeValidator(_number_in)]
 Dollars = Annotated[float, Field(ge=0, le=1_000_000, allow_inf_nan=False)]
 NoSkills = Annotated[list[Any] | dict[str, Any] | None, _unsupported(_NO_SKILLS)]
 
@@ -102,12 +117,29 @@ class DefinitionInput(RequestBody):
     tools: Annotated[list[Any] | None, _unsupported(_NO_TOOLS)] = Field(
         default=None, description=_NO_TOOLS
     )
+    tool_settings: Any = _fixed(_NO_TOOLS)
+    input_schema: Any = _fixed(_NO_SCHEMA)
+    output_schema: Any = _fixed(_NO_SCHEMA)
+    thinking: Any = _fixed(_NO_EFFORT)
+    cap_mode: Any = _fixed(_SOFT_CAP, "expected")
+    approvals: Any = _fixed("A run never waits for a person.", "never")
+    place: Any = _fixed("The server's --sandbox says where runs work.", {"mode": "runner"})
+    computer: Any = _fixed("This server lends no computer.", {"kind": "none"})
 
 
 class AgentInput(RequestBody):
     definition: DefinitionInput
     skills: NoSkills = Field(default=None, description=_NO_SKILLS)
     note: ShortText | None = None
+
+
+class EditInput(AgentInput):
+    """As for a new agent, or the definition alone."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _wrapped(cls, body: Any) -> Any:
+        return {"definition": body} if isinstance(body, dict) and "definition" not in body else body
 
 
 class CurrentInput(RequestBody):
@@ -124,6 +156,10 @@ class RunInput(RequestBody):
     max_cost_usd: Dollars | None = Field(
         default=None, description="The run's spending cap, in place of its agent's. 0 is none."
     )
+    cap_mode: Any = _fixed(_SOFT_CAP, "expected")
+    effort: Any = _fixed(_NO_EFFORT)
+    file_ids: Any = _fixed("This server takes no uploads. Put the text in the input.")
+    quote_id: Any = _fixed("This server gives no quotes. Use max_cost_usd.")
 
 
 class Task(RequestBody):
@@ -238,6 +274,7 @@ class RunSummary(BaseModel):
 
 class Run(RunSummary):
     result: Result | None
+    poll_after_ms: int = 1000
 
 
 class Cancellation(BaseModel):
@@ -260,6 +297,14 @@ class Row(BaseModel):
     tool: str | None = _optional()
     call_id: str | None = _optional()
     is_error: bool | None = _optional()
+    # The same, by the names that AgentRun's clients read.
+    timestamp: str
+    created_at: str
+    tool_name: str | None
+    tool_use_id: str | None
+    tool_status: Literal["success", "failed"] | None
+    tool_input_preview: str | None
+    tool_result_preview: str | None
 
 
 class TimelinePage(BaseModel):

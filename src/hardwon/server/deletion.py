@@ -1,8 +1,10 @@
 """Delete runs, agents and old working folders. Notes and their evidence outlive all three."""
 
 import logging
+import os
 import shutil
 import time
+from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
@@ -63,11 +65,23 @@ class Deletion:
 
     def _delete_folder(self, id: str) -> None:
         try:
-            shutil.rmtree(self._settings.run_folder(id))
+            delete_tree(self._settings.run_folder(id))
         except FileNotFoundError:
             pass  # It never started, or ran on another node.
         except OSError as error:
             log("folder not deleted", logging.WARNING, run_id=id, detail=error.strerror)
+
+
+def delete_tree(folder: Path) -> None:
+    """Delete a folder, even if a run left read-only ones in it, as Go's module cache does."""
+    try:
+        shutil.rmtree(folder)
+    except PermissionError:
+        for parent, names, _ in os.walk(folder):
+            for path in (Path(parent, name) for name in names):
+                if not path.is_symlink():
+                    path.chmod(0o700)
+        shutil.rmtree(folder)
 
 
 def _is_final(row: Any) -> bool:

@@ -109,6 +109,7 @@ class Runs:
         limit: int = 20,
         cursor: str | None = None,
         status: str | None = None,
+        revision: int | None = None,
     ) -> RunList:
         """List runs, newest first."""
         query = sa.select(*(column for column in runs.c if column is not runs.c.result))
@@ -119,6 +120,8 @@ class Runs:
             query = query.where(runs.c.id < cursor)
         if status:
             query = query.where(runs.c.status == status)
+        if revision:
+            query = query.where(runs.c.revision == revision)
         rows = self._database.rows(query.order_by(runs.c.id.desc()).limit(limit + 1))
         found = [RunSummary(**_summary(row)) for row in rows[:limit]]
         return RunList(runs=found, next_cursor=next_cursor(rows, limit, "id"))
@@ -162,10 +165,7 @@ class Runs:
         if given.timeout_s and given.timeout_s > longest:
             raise invalid(BadField("timeout_s", "too_long", f"This server allows {longest:g}."))
         cap = definition.max_cost_usd if given.max_cost_usd is None else given.max_cost_usd
-        if cap and not (profile := get_profile(definition.harness)).reports_cost:
-            advice = (
-                f"{profile.title} reports no cost, so no cap can hold. Send 0, and use timeout_s."
-            )
+        if cap and (advice := why_no_cap(definition)):
             raise invalid(BadField("max_cost_usd", "unsupported", advice))
         if obstacles := self._obstacles(definition):
             raise Problem(409, " ".join(obstacles), "agent_not_runnable")
@@ -207,6 +207,13 @@ class Runs:
         return write
 
 
+def why_no_cap(definition: Definition) -> str | None:
+    """Return why a spending cap cannot hold for an agent, if it cannot."""
+    if (profile := get_profile(definition.harness)).reports_cost:
+        return None
+    return f"{profile.title} reports no cost, so no cap can hold. Set it to 0, and use timeout_s."
+
+
 def _checked_input(definition: Definition, input: dict[str, Any]) -> str:
     """Validate a run's input, and return it as the text of the timeline's first row."""
     if definition.workflow is not None:
@@ -242,6 +249,7 @@ def _summary(row: Any) -> dict[str, Any]:
 MAX_TEXT = 32_000
 MAX_ROWS = 20_000
 PAGE = 100
+_PREVIEW = 500
 MAX_WAIT_SECONDS = 25
 # Rows that this node writes wake their readers at once. Another node's are found by polling.
 _POLL_SECONDS = 0.25
@@ -364,5 +372,15 @@ def headline(text: str) -> str:
 
 def _row(run_id: str, seq: int, row: Entry) -> Row:
     summary = ": ".join(filter(None, [row.get("tool"), headline(row["text"])]))
-    more = {"at": stamp(row["at"]), "id": f"{run_id}:{seq}", "seq": seq, "summary": summary}
-    return Row.model_validate(row | more)
+    at, kind, preview = stamp(row["at"]), row["kind"], row["text"][:_PREVIEW]
+    more = {"at": at, "id": f"{run_id}:{seq}", "seq": seq, "summary": summary}
+    theirs = {
+        "timestamp": at,
+        "created_at": at,
+        "tool_name": row.get("tool"),
+        "tool_use_id": row.get("call_id"),
+        "tool_status": {True: "failed", False: "success", None: None}[row.get("is_error")],
+        "tool_input_preview": preview if kind == "tool_use" else None,
+        "tool_result_preview": preview if kind == "tool_result" else None,
+    }
+    return Row.model_validate(row | more | theirs)

@@ -40,7 +40,7 @@ from hardwon.server.database import Database, StoredSessions, digest
 from hardwon.server.deletion import Deletion
 from hardwon.server.known_secrets import Secrets
 from hardwon.server.queues import CURATION, Nodes, Queues
-from hardwon.server.run_records import Runs
+from hardwon.server.run_records import Runs, why_no_cap
 from hardwon.server.runner import Runner
 from hardwon.server.sandbox import check_pass_env
 from hardwon.server.settings import Settings
@@ -127,6 +127,8 @@ class Service:
 
     def warnings(self, definition: Definition) -> list[str]:
         found = self.obstacles(definition)
+        if definition.max_cost_usd and (advice := why_no_cap(definition)):
+            found.append(f"Its max_cost_usd will refuse its runs. {advice}")
         if definition.learning and not self.settings.learning:
             found.append("Learning is off on this server, so runs will not learn.")
         elif definition.learning and self.judge is None:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import AsyncIterator
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.sse import EventSourceResponse, format_sse_event
@@ -15,6 +15,7 @@ from hardwon.server.bodies import (
     AgentList,
     Cancellation,
     CurrentInput,
+    EditInput,
     RevisionList,
     Run,
     RunInput,
@@ -30,6 +31,7 @@ run_router = APIRouter(tags=["runs"])
 ROUTERS = (agent_router, run_router)
 
 Cursor = Annotated[str | None, Query(pattern=RUN_ID)]
+Archived = Annotated[Literal["false"], Query(description="This server archives nothing.")]
 STREAM = "text/event-stream"
 _RECONNECT_MS = 1000
 
@@ -61,6 +63,7 @@ def list_agents(
     service: ServiceDep,
     limit: Limit = 20,
     cursor: Annotated[str | None, Query(pattern=AGENT_ID)] = None,
+    archived: Archived = "false",
 ) -> AgentList:
     return service.agents.list(limit, cursor)
 
@@ -80,7 +83,7 @@ def remove_agent(service: ServiceDep, agent_id: str) -> None:
 def edit_agent(
     service: ServiceDep,
     agent_id: str,
-    body: AgentInput,
+    body: EditInput,
     response: Response,
     if_match: IfMatch = None,
 ) -> Agent:
@@ -134,9 +137,15 @@ def list_agent_runs(
 
 @run_router.get("/runs")
 def list_runs(
-    service: ServiceDep, limit: Limit = 20, cursor: Cursor = None, status: Status | None = None
+    service: ServiceDep,
+    limit: Limit = 20,
+    cursor: Cursor = None,
+    status: Status | None = None,
+    agent: str | None = None,
+    revision: Annotated[int | None, Query(ge=1, lt=2**31)] = None,
+    archived: Archived = "false",
 ) -> RunList:
-    return service.runs.list(None, limit, cursor, status)
+    return service.runs.list(agent, limit, cursor, status, revision)
 
 
 @run_router.get("/runs/{run_id}")
