@@ -218,7 +218,8 @@ class Editor(Reader):
     @resilient
     def revert(self, change: str) -> None:
         """Take back a decision or an edit. `Blocked` is raised if its notes have changed since."""
-        self._change(lambda draft: revert.revert(draft, change))
+        for note, consent in self._change(lambda draft: revert.revert(draft, change)):
+            stops.record_consent(self.repo.private, note, consent)
 
     @resilient
     def keep(self, name: str, *, project: StrPath | None = None) -> hardwon.Note:

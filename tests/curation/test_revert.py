@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 import hardwon
+from tests.support.forge import Forge
 from tests.support.stores import Judge, all_objects, assert_sound, git, propose, teach, texts, use
 
 OLD, NEW = "The limit is 60 calls a minute.", "The limit is 25 calls a minute."
@@ -95,3 +96,81 @@ def test_a_note_sent_back_and_rejected_is_listed_last_and_can_be_accepted(store)
     assert [each.id for each in store.held(rejected=True)] == [child.id, clash.id]
     assert store.accept_all([child.slug]).notes[0].status == "active"
     assert [each.id for each in store.held(rejected=True)] == [clash.id]
+
+
+@pytest.mark.parametrize(
+    "change", [lambda store: store.stop("old", False), lambda store: store.edit("old", "No limit.")]
+)
+def test_a_persons_stop_acts_again_and_a_colleagues_still_does_not(store, change):
+    store.edit("old", commands=["curl"])
+    store.stop("old")
+    store.revert(recorded(store, lambda: change(store)))
+    assert (store.note("old").stop, store.unconfirmed_stops()) == (True, [])
+    shutil.rmtree(store.repo.private / "stops")  # As on another machine.
+    store.revert(recorded(store, lambda: change(store)))
+    assert [note.slug for note in store.unconfirmed_stops()] == ["old"]
+
+
+def test_after_a_purge_nothing_brings_its_text_back(store):
+    change = recorded(store, lambda: store.edit("old", "There is no limit."))
+    store.purge(store.plan_purge(value="60 calls a minute"))
+    with pytest.raises(hardwon.Missing, match="purge"):
+        store.revert(change)
+    assert b"60 calls" not in all_objects(store)
+
+
+@pytest.fixture
+def forge(tmp_path, monkeypatch):
+    return Forge(tmp_path, monkeypatch)
+
+
+@pytest.fixture
+def pair(tmp_path, forge):
+    """Two people's clones. The first has a held note that clashes with one that both have."""
+    mine = hardwon.Store.init(tmp_path / "mine", remote=forge.path, semantic=False)
+    mine.add(OLD, slug="old")
+    propose(mine, "r", NEW)
+    mine.curate(Judge(CLASH))
+    return mine, hardwon.Store.init(tmp_path / "theirs", remote=forge.path, semantic=False)
+
+
+def test_it_reaches_a_colleague_and_never_overwrites_their_unfetched_edit(pair):
+    mine, theirs = pair
+    [held] = mine.held()
+    mine.revert(recorded(mine, lambda: mine.accept(held.id, replace=True)))
+    theirs.sync()
+    assert (texts(theirs), mine.held()) == ([OLD], [held])
+    change = recorded(mine, lambda: mine.accept(held.id, replace=True))
+    theirs.sync()
+    theirs.edit(held.id, "The limit is 30 calls.")
+    with pytest.raises(hardwon.Blocked, match="changed again"):
+        mine.revert(change)
+    assert texts(mine) == ["The limit is 30 calls."]
+
+
+@pytest.mark.parametrize("merged_first", [None, "merge", "squash"])
+def test_on_a_protected_main_it_goes_by_request(pair, forge, merged_first):
+    mine, theirs = pair
+    forge.protect()
+    [held] = mine.held()
+    change = recorded(mine, lambda: mine.accept(held.id, replace=True))
+    if merged_first:
+        forge.merge(how=merged_first)
+        mine.sync()
+    mine.revert(change)
+    for branch in forge.branches():
+        forge.merge(branch, how="squash")
+    for each in pair:
+        each.sync()
+        assert texts(each) == [OLD]
+        assert_sound(each)
+    assert (mine.held(), mine.requests()) == ([held], [])
+    assert (mine.fates()[:3], theirs.fates()[:3]) == ((0, 1, 0), (0, 0, 0))
+
+
+def test_a_held_note_counts_as_accepted_only_once_it_is(pair):
+    mine, theirs = pair
+    assert (mine.fates()[:3], theirs.fates()[:3]) == ((0, 1, 0), (0, 0, 0))
+    mine.accept(mine.held()[0].id, text=OLD)  # It repeats a note, so it gets no file.
+    theirs.sync()
+    assert mine.fates()[:3] == theirs.fates()[:3] == (1, 0, 0)

@@ -84,7 +84,7 @@ def show(name: str, document: bool, as_json: bool) -> None:
     served = sum(standing.served.values())
     say(f"Jobs served: {served}. Agent turns saved: {_saved(standing)}.")
     if tried := sum(standing.tried.values()):
-        say(f"Tried by agents, in its newest receipts: {tried}.")
+        say(f"Tried by agents: {tried}.")
     say(f"Handed back: {standing.ended('escalated')}. Failed: {standing.ended('failed')}.")
     if workflow:
         say("\n".join(filter(None, [standing.description, *_needs(workflow)])))

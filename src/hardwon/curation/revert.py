@@ -3,16 +3,20 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import get_args
 
 from hardwon.curation.draft import Draft
 from hardwon.curation.manual import refuse_inside_run
 from hardwon.errors import Blocked, Missing
 from hardwon.git.objects import Objects
 from hardwon.notes.index import merge_index
-from hardwon.notes.layout import INDEX
+from hardwon.notes.layout import INDEX, is_note_path
+from hardwon.notes.note import Note, parse_note
+from hardwon.store.stops import Consent, consent_to
 from hardwon.store.trailers import Record, parse_message
 
 _recorded: ContextVar[list[str] | None] = ContextVar("changes", default=None)
+_CONSENTS: tuple[Consent, ...] = get_args(Consent)
 _CHANGED = "It has changed again since, so nothing was undone."
 
 
@@ -28,27 +32,45 @@ def recording() -> Iterator[list[str]]:
 
 
 def record(draft: Draft, sha: str | None) -> None:
-    """Note a committed draft. Its id is its commit, then the queue's before it, if that moved."""
+    """Note a committed draft. Its id is its commit, then the queue's before it, if that moved.
+
+    Then comes each `stop` that the person had agreed to, which no commit records.
+    """
     changes = _recorded.get()
     if changes is not None and sha and _is_revertible(draft.records()):
-        changes.append(f"{sha}.{draft.queue.sha if draft.review else ''}")
+        changes.append(
+            " ".join([f"{sha}.{draft.queue.sha if draft.review else ''}", *_consents(draft)])
+        )
 
 
-def revert(draft: Draft, change: str) -> None:
-    """Put back each file and review entry of a change, unless one has changed again since."""
+def _consents(draft: Draft) -> Iterator[str]:
+    for id in {event.subject for each in draft.records() for event in each.events}:
+        for note in draft.view.notes(draft.view.rows_with_id(id)):
+            if how := consent_to(draft.repo.private, note):
+                yield f"{how}:{id}"
+
+
+def revert(draft: Draft, change: str) -> list[tuple[Note, Consent | None]]:
+    """Put back each file and review entry of a change, unless one has changed again since.
+
+    Return the notes that are back, each with the consent that its `stop` had.
+    """
     refuse_inside_run("reverts a change")
     objects, ledger = draft.repo.objects, draft.view.ledger
-    sha, _, queue = change.partition(".")
+    commits, *agreed = change.split(" ")
+    sha, _, queue = commits.partition(".")
     commit = objects.commit(sha) if ledger.has_commit(sha) else None
     records = parse_message(commit.message) if commit else []
     if commit is None or len(commit.parents) != 1 or not _is_revertible(records):
-        raise Missing("The store has no such change to undo.")
+        raise Missing(
+            "The store has no such change to undo. After a purge, none from before it can be."
+        )
     for verb, subject, _ in (event for each in records for event in each.events):
         if [event.sha for event in ledger.events_about(subject, verb)][-1:] != [sha]:
             raise Blocked(_CHANGED)
         # An edit stays in the history, since runs may have been given its words.
         draft.log(*((verb, subject) if verb == "edited" else ("reverted", subject, verb)))
-    draft.write(_put_back(objects, commit.parents[0], sha, draft.view.sha))
+    draft.write(files := _put_back(objects, commit.parents[0], sha, draft.view.sha))
     if queue:
         after = _child(objects, queue, draft.queue.sha)
         for path, data in _put_back(objects, queue, after, draft.queue.sha).items():
@@ -61,6 +83,11 @@ def revert(draft: Draft, change: str) -> None:
     ):
         draft.files[INDEX] = merge_index(index, draft.read(INDEX) or b"", earlier)
     draft.subject = f"revert: {draft.guard.scrub(commit.message.splitlines()[0])}"
+    notes = [parse_note(path, data) for path, data in files.items() if data and is_note_path(path)]
+    return [
+        (note, next((how for how in _CONSENTS if f"{how}:{note.id}" in agreed), None))
+        for note in notes
+    ]
 
 
 def _is_revertible(records: list[Record]) -> bool:

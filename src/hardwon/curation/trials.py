@@ -124,6 +124,13 @@ def settle_receipts(
         draft.log("refused", "-", reason)
         return
     report.settled += [log_decision(draft, decision) for decision in settlement.decisions]
+    # A trial keeps only its newest receipts, so the agent's own are counted in the history.
+    for name in dict.fromkeys(use.name for use in uses):
+        with suppress(FormatError):
+            kept = (read_trial(files_of(draft), name) or Trial(name)).uses
+            served = [(run, e.detail) for e in proposal.record.events if e[:2] == ("served", name)]
+            for outcome in _outcomes([use for use in kept if use.run == run], but=served):
+                draft.log("tried", name, outcome)
 
 
 def log_decision(draft: Draft, decision: Decision) -> Item:
@@ -294,7 +301,7 @@ class Standing(NamedTuple):
     served: dict[str, int]
     """The jobs that the host gave it, by outcome. Each `frozen` one saved an agent's whole turn."""
     tried: Mapping[str, int] = {}
-    """The times that agents ran it themselves, by outcome, among its newest receipts."""
+    """The times that agents ran it themselves, by outcome."""
 
     @property
     def canary(self) -> str | None:
@@ -318,20 +325,19 @@ def standings(view: View) -> list[Standing]:
         if trial:
             workflow = trial.live and read_revision(files, name, trial.live.sha256)
             description = skill_description(files.get(skill_path(name), b""))
-            served = view.ledger.served_counts(name)
-            hosts = view.ledger.served_in(name, (use.run for use in trial.uses))
-            tried = dict(Counter(_agents_outcomes(trial, hosts)))
+            served = view.ledger.ending_counts(name, "served")
+            # An older hardwon leaves an agent's try in the receipts alone.
+            logged = view.ledger.endings_in(name, (use.run for use in trial.uses))
+            unlogged = Counter(_outcomes(trial.uses, but=logged))
+            tried = dict(unlogged + Counter(view.ledger.ending_counts(name, "tried")))
             found.append(Standing(name, trial.status, description, trial, workflow, served, tried))
     return found
 
 
-def _agents_outcomes(trial: Trial, hosts: set[tuple[str, str]]) -> Iterator[str]:
-    """Yield the outcome of each receipt but the host's. A run can have both, of two revisions."""
-    for use in trial.uses:
-        if (use.run, use.outcome) in hosts:
-            hosts = hosts - {(use.run, use.outcome)}
-        else:
-            yield use.outcome
+def _outcomes(uses: Iterable[KeptUse], but: Iterable[tuple[str, str]]) -> list[str]:
+    """List the receipts' outcomes, less one for each (run, outcome) in `but`."""
+    left = Counter((use.run, use.outcome) for use in uses) - Counter(but)
+    return [outcome for _, outcome in left.elements()]
 
 
 def revision_of(view: View, name: str, sha256: str) -> Workflow | None:

@@ -175,28 +175,33 @@ class Ledger:
     def fates(self, waiting: Iterable[str]) -> list[tuple[int, ...]]:
         """List each hour since 1970, and how many of its new notes are accepted, held and refused.
 
-        A note counts once, by its last decision. One that left the queue with none was accepted:
-        as a workflow, or as a repeat of another note.
+        A note counts once, by its last decision. One with none that is not in this machine's queue
+        was accepted if a later commit took its run's workflow, or a repeat of another note. Or else
+        it waits on a colleague's machine, and does not count.
         """
         return self._db.execute(
             "SELECT hour, sum(fate = 0), sum(fate = 1), sum(fate = 2) FROM ("
-            f" SELECT first / {HOUR} AS hour, iif(verb IN ('refused', 'rejected'), 2,"
-            f"  verb = 'held' AND subject {_IN}) AS fate FROM events JOIN ("
+            f" SELECT first / {HOUR} AS hour, CASE WHEN verb IN ('refused', 'rejected') THEN 2"
+            f"  WHEN verb = 'accepted' THEN 0 WHEN subject {_IN} THEN 1 WHEN EXISTS ("
+            "   SELECT 1 FROM events AS later INDEXED BY events_run WHERE later.run = last.run"
+            "   AND later.n > last.n AND later.sha != last.sha"
+            "   AND later.verb IN ('workflow', 'relearned', 'used')"
+            "  ) THEN 0 END AS fate FROM events AS last JOIN ("
             "  SELECT min(time) AS first, max(n) AS n FROM events"
             "  WHERE verb IN ('accepted', 'held', 'refused', 'rejected')"
             "  AND (verb, subject) != ('held', '-') GROUP BY iif(subject = '-', n, subject)"
-            " ) USING (n)) GROUP BY hour",
+            " ) USING (n)) WHERE fate NOT NULL GROUP BY hour",
             (json.dumps(list(waiting)),),
         ).fetchall()
 
-    def served_in(self, workflow: str, runs: Iterable[str]) -> set[tuple[str, str]]:
-        """Return (run, ending) for each of these runs whose job the workflow was given."""
+    def endings_in(self, workflow: str, runs: Iterable[str]) -> list[tuple[str, str]]:
+        """Return (run, ending) for each time that one of these runs was served it, or tried it."""
         rows = self._db.execute(
             "SELECT run, detail FROM events INDEXED BY events_run"
-            f" WHERE run {_IN} AND verb = 'served' AND subject = ?",
+            f" WHERE run {_IN} AND verb IN ('served', 'tried') AND subject = ?",
             (json.dumps(list(runs)), workflow),
         )
-        return set(rows)
+        return rows.fetchall()
 
     def doubts(self, at: str, notes: Sequence[str] | None = None) -> dict[str, str]:
         """Return those notes, or all, that have a low rank as of a commit, each with its doubt.
@@ -220,12 +225,10 @@ class Ledger:
         rows = self._db.execute(f"{_EVENT} WHERE {condition} ORDER BY n", values)
         return list(map(PastEvent._make, rows))
 
-    def served_counts(self, workflow: str) -> dict[str, int]:
-        """Count the jobs that a workflow was given, by how they ended."""
-        query = (
-            "SELECT detail, count(*) FROM events WHERE subject = ? AND verb = 'served' GROUP BY 1"
-        )
-        return dict(self._db.execute(query, (workflow,)))
+    def ending_counts(self, workflow: str, verb: str) -> dict[str, int]:
+        """Count the jobs that a workflow `served`, or that agents `tried` it on, by ending."""
+        query = "SELECT detail, count(*) FROM events WHERE subject = ? AND verb = ? GROUP BY 1"
+        return dict(self._db.execute(query, (workflow, verb)))
 
     def use_counts(self) -> dict[str, int]:
         """Count each used note's uses, without those that its file carried in from elsewhere."""

@@ -52,9 +52,10 @@ _VERBS = {
     "refused": "Refused",
     "workflow": "Workflow",
     "served": "Served",
+    "tried": "Tried",
     "reverted": "Reverted",  # Its detail is the verb of the subject's event that it takes back.
 }
-_NOT_ON_MAIN = ("held", "rejected", "refused", "workflow", "served")
+_NOT_ON_MAIN = ("held", "rejected", "refused", "workflow", "served", "tried")
 _MEANING = {
     trailer: (table, name)
     for table in (_ACTS, _TEXTS, _LISTS, _VERBS)

@@ -4,6 +4,7 @@ import json
 
 from playwright.sync_api import expect
 
+from hardwon.workflows.trial_files import MAX_USES
 from tests.support import flows
 from tests.support.pages import (
     PORTS,
@@ -102,3 +103,18 @@ def test_a_held_workflow_is_listed(store, page):
     expect(page.get_by_role("button", name="Accept on trial")).to_be_visible()
     page.goto("/workflows/monthly-total")
     expect(page.get_by_role("button", name="Accept on trial")).to_be_visible()
+
+
+def test_a_hand_back_still_counts_once_its_receipt_is_gone(store, page):
+    save_workflow(store, "save", monthly_total(flows.gate(flows.when("field_true", path="odd"))))
+    for n in range(MAX_USES + 2):
+        tool = (run := store.start_run(f"try-{n}")).workflow_tool(PORTS)
+        tool.call({"action": "load", "name": "monthly-total"})
+        tool.call({"action": "run", "input": {"month": 3, "odd": n == 0}})
+        finish(store, run)
+    [standing] = store.workflows()
+    assert {use.outcome for use in standing.trial.uses} == {"frozen"}
+    assert standing.tried == {"escalated": 1, "frozen": MAX_USES + 1}
+    page.goto("/workflows/monthly-total")
+    expect(page.locator(".figures")).to_contain_text(f"{MAX_USES + 2} tried by agents")
+    assert "Handed back: 1." in cli("workflows", "show", "monthly-total", store=store).stdout
