@@ -29,7 +29,7 @@ from hardwon.store.across import taught_in
 from hardwon.store.authors import author_of
 from hardwon.store.remote import ORIGIN_MAIN
 from hardwon.store.repository import Repository
-from hardwon.store.view import IDLE, View
+from hardwon.store.view import IDLE, View, text_digest
 
 _WAITING, _MOVED = "moves", "moved"
 
@@ -51,6 +51,8 @@ class Moved(NamedTuple):
     to: str
     waiting: bool
     """Whether it also stays in its old store, until the new one's remote has taken it."""
+    merged: bool = False
+    """Whether the new store already had a note in use with these words."""
 
 
 class _Waiting(NamedTuple):
@@ -98,13 +100,15 @@ def move(source: Side, name: str, to: Side) -> Moved:
     if not to.role.takes("preference" if note.type == "user" else note.kind or "fact"):
         raise Invalid("A note about you stays in your personal store.")
     was_there = bool(to.context.repo.view().rows_with_id(note.id))
+    merged = bool(to.context.repo.view().active_rows_with_digest(text_digest(note.text)))
     arrived: Note = to.change(partial(_take_in, note=note, teacher=_teacher(old, note)))
     if consent := stops.consent_to(old.private, note):
         stops.record_consent(to.context.repo.private, arrived, consent)
     waiting = _Waiting(str(to.context.repo.root), arrived.id, _checksum(note), was_there)
     _record(to.context.repo.private, arrived.id, None)  # It may have been about to leave there.
     _record(old.private, note.id, waiting)
-    return Moved(arrived, source.role.name, to.role.name, not _settle(source, note.id, waiting, to))
+    is_over = _settle(source, note.id, waiting, to)
+    return Moved(arrived, source.role.name, to.role.name, not is_over, merged)
 
 
 def settle_moves(sides: Sequence[Side]) -> None:

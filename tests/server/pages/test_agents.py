@@ -25,7 +25,7 @@ def test_from_an_empty_server_to_a_run_with_data(api, page):
     page.get_by_label("Id (optional)").fill("no spaces")
     page.get_by_role("textbox", name="Instructions").fill("Sort issues.\nBe brief.")
     press(page, "Make the agent")
-    warns(page, "id")
+    warns(page, "id: Use up to 64 letters")
     page.get_by_label("Id (optional)").fill("sorter")
     press(page, "Make the agent")
     says(page, "Made Sorter <b>")

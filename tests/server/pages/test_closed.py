@@ -219,3 +219,37 @@ def test_what_another_port_receives_opens_nothing(store, site, browser):
         page.evaluate("history.back()")
         page.wait_for_url("**/notes?*")
         expect(page.get_by_label("Token")).to_be_visible()
+
+
+def test_bookmarks_links_and_a_second_tab_work_with_any_key_and_lose_nothing(store, site, browser):
+    url, access = site
+    store.add(OLD, slug="limit")
+    with browser.new_context(base_url=url) as context:
+        first, second = context.new_page(), context.new_page()
+        first.goto(f"/notes/limit?token={access.token}")
+        bookmark = first.url
+        press(first, "Edit")
+        first.get_by_role("textbox").fill("Mine.")
+
+        second.goto("data:text/html,")  # Another site has a link that was copied from here.
+        second.set_content(f'<a href="{bookmark}#main">there</a>')
+        second.get_by_role("link").click()
+        expect(second.get_by_role("main")).to_contain_text(OLD)
+
+        press(second, "Sign out")
+        second.get_by_label("Token").fill(access.token)
+        press(second, "Sign in")
+        expect(second.get_by_role("heading", name="Overview")).to_be_visible()
+        second.goto(bookmark)
+        expect(second.get_by_role("main")).to_contain_text(OLD)
+        assert second.url != bookmark
+        second.evaluate("history.back()")
+        expect(second.get_by_role("heading", name="Overview")).to_be_visible()
+
+        press(first, "Save")
+        expect(first.locator(".toast")).to_contain_text("Saved")
+        assert store.note("limit").text == "Mine."
+        press(second, "Sign out")
+        expect(second.get_by_label("Token")).to_be_visible()
+        press(first, "Pin")
+        expect(first.get_by_role("alert")).to_contain_text("nothing was done")

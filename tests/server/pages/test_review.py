@@ -87,6 +87,7 @@ def test_a_whole_queue_by_keyboard(store, page):
     expect(new).to_be_focused()
     key(page, "o")
     says(page, "in place of")
+    key(page, "j")
     expect(alpha).to_be_focused()
     key(page, "a")
     says(page, "Accepted alpha")

@@ -113,6 +113,26 @@ def test_on_the_stale_list_a_key_never_lands_on_a_note_that_was_skipped(store, i
     assert [note.slug for note in store.notes()] == order[:1]
 
 
+@pytest.mark.parametrize("rejected", [False, True])
+def test_in_review_a_key_never_lands_on_a_note_that_was_skipped(store, page, rejected):
+    for name in ("Alpha", "Bravo", "Delta"):
+        hold_unsure(store, name, f"{name} needs a key.")
+    if rejected:
+        store.reject(*(each.id for each in store.held()))
+    page.goto("/review?show=rejected" if rejected else "/review")
+    cards = page.get_by_role("article")
+    expect(cards.first).to_be_focused()
+    page.keyboard.press("j")
+    for left in (2, 1):
+        expect(cards.nth(1)).to_be_focused()
+        key(page, "a")
+        expect(cards).to_have_count(left)
+    page.wait_for_load_state()
+    key(page, "a")
+    expect(cards).not_to_be_focused()
+    assert len(store.held(rejected=rejected)) == 1
+
+
 def test_a_run_that_is_undone_before_it_is_curated_says_just_that(store, page):
     propose(store, "waiting", OLD, NEW, "Totals are in cents.")
     page.goto("/runs/waiting")

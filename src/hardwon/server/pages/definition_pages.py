@@ -22,6 +22,10 @@ from hardwon.workflows.document import load_workflow
 _HARNESSES = get_args(HarnessName)
 _TEXTS = ("id", "name", "description", "harness", "model")
 _FIELDS = (*_TEXTS, "instructions", "workflow", "learning", "max_cost_usd", "note")
+_SHAPES = {
+    "id": "Use up to 64 letters, digits, '.', '_' and '-', and begin with a letter or a digit.",
+    "model": "Write it as provider/id, with no spaces.",
+}
 
 
 class DefinitionPages:
@@ -125,7 +129,11 @@ def dollars(text: str) -> float | None:
 
 
 def as_invalid(error: ValidationError) -> Problem:
-    return invalid(*fields_of([{**each, "loc": ("form", *each["loc"])} for each in error.errors()]))
+    """Name the form's fields, and say in words what a pattern asks for."""
+    faults = [{**each, "loc": ("form", *each["loc"][-1:])} for each in error.errors()]
+    return invalid(
+        *(f._replace(message=_SHAPES.get(f.field, f.message)) for f in fields_of(faults))
+    )
 
 
 def _input(form: Mapping[str, str]) -> AgentInput:

@@ -6,6 +6,7 @@ from typing import Any
 from starlette.responses import Response
 
 from hardwon.api import Store
+from hardwon.curation.moves import Moved
 from hardwon.errors import HardwonError, Invalid, Missing
 from hardwon.notes.note import Note
 from hardwon.notes.triggers import LABELS
@@ -18,6 +19,7 @@ MAX_SPREAD = 8
 # In some writing systems, a longer note would exceed the server's limit on a form's size.
 MAX_SHOWN = 100_000
 KINDS = ("lesson", "fact", "correction")
+MOVED = "moved from "
 _BOM = "\ufeff"
 
 
@@ -96,21 +98,42 @@ def act(request: PageRequest) -> Response:
 
 
 def _move(request: PageRequest) -> Response:
-    home, to = request.layers[""], request.form.get("to", "")
+    to = request.form.get("to", "")
     try:
-        if to not in [each.role.name for each in request.layers.values()]:
-            raise Invalid("This project has no such store. Load the page again.")
-        with request.changing() as store:
-            _unchanged_source(store, request.name, request)
-            layer = "" if store is home else f"{store.role.name}/"
-            moved = home.move(layer + store.note(request.name).id, to)
+        moved = _moved(request, request.name, to)
     except HardwonError as error:
         return show(request, error)
     said = f"Moved {moved.note.slug} to the {to} store."
     if moved.waiting:
         said += f" It stays in the {moved.source} store too, until it is on this one's remote."
-    there = request.url("notes", moved.note.id, store="" if to == home.role.name else to)
-    return request.redirect_with(said, there, undo=False)  # Moving it back is how to undo it.
+    if moved.merged:  # Moving it back would take away a note that the other store had.
+        said = f"The {to} store had this already, as {moved.note.slug}."
+        return request.redirect_with(said, request.here(), change="" if moved.waiting else None)
+    change = f"{MOVED}{moved.source} {moved.note.id}"
+    return request.redirect_with(said, _address_of(request, moved), change=change)
+
+
+def move_back(request: PageRequest, change: str) -> Response:
+    """Undo the move that brought a note to the store that is shown."""
+    source, _, id = change.removeprefix(MOVED).partition(" ")
+    return request.redirect_with(
+        "Undone.", _address_of(request, _moved(request, id, source)), change=""
+    )
+
+
+def _moved(request: PageRequest, name: str, to: str) -> Moved:
+    if to not in [each.role.name for each in request.layers.values()]:
+        raise Invalid("This project has no such store. Load the page again.")
+    home = request.layers[""]
+    with request.changing() as store:
+        if "seen" in request.form:
+            _unchanged_source(store, name, request)
+        return home.move(f"{store.role.name}/{store.note(name).id}", to)
+
+
+def _address_of(request: PageRequest, moved: Moved) -> str:
+    is_home = moved.to == request.layers[""].role.name
+    return request.url("notes", moved.note.id, store="" if is_home else moved.to)
 
 
 def show_stale(request: PageRequest) -> Response:
@@ -126,7 +149,6 @@ def act_on_stale(request: PageRequest) -> Response:
     verb, name = request.action({"keep": "Kept", "retire": "Retired"}), request.form.get("path", "")
     with request.changing() as store:
         source = _unchanged_source(store, name, request)
-        # The person goes on with the next card. After the last, no skipped one gets the focus.
         listed, _ = request.paged(
             PAGE, lambda offset: store.stale(request.project, limit=PAGE + 1, offset=offset), more=1
         )

@@ -191,8 +191,11 @@ class PageRequest:
         return _address(quote(self.http.scope["path"]), {**self.query, **changes})
 
     def at_card(self, id: str) -> str:
-        """Return this page's address with the focus on a card or, with no id, on none."""
-        return f"{self.here()}#{quote(id, safe='') or 'end'}"
+        """Return this list's address with the focus on a card or, with no id, on none.
+
+        After the last card, the focus must not return to a skipped one, which a key would decide.
+        """
+        return f"{self.here(id=None)}#{quote(id, safe='') or 'end'}"
 
     def typed(self, field: str = "text") -> str:
         """Return what the person typed, scrubbed by the guard, to show again after a failure."""
@@ -225,15 +228,17 @@ class PageRequest:
         return self.render("error", error, status=as_problem(error).status)
 
     def redirect_with(
-        self, message: str, to: str, card: str = "", *, undo: bool = True
+        self, message: str, to: str, card: str = "", *, change: str | None = None
     ) -> Response:
         """Redirect to a page that shows `message` once, so that a reload repeats nothing.
 
-        If the request made one change, the page offers to undo it, and then to return to `card`.
+        The page offers to undo `change`, and then to return to `card`. By default that is the
+        change which the request made, if it made just one.
         """
         response = redirect(to)
         said = " ".join([message, *dict.fromkeys(self._warned)])
-        change = self._changes[0] if undo and len(self._changes) == 1 else ""
+        if change is None:
+            change = self._changes[0] if len(self._changes) == 1 else ""
         self._flash.put(response, Flash(said, change, card))
         return response
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 from starlette.responses import Response
@@ -185,8 +186,7 @@ class Queue:
 
 def show(request: PageRequest) -> Response:
     queue, rejected = Queue(request.store), request.query.get("show") == "rejected"
-    words = request.query.get("q", "").casefold().split()
-    listed = [each for each in (queue.rejected if rejected else queue.held) if _has(each, words)]
+    listed = _listed(queue, request)
     entries, pager = request.paged(PAGE, lambda offset: (listed[offset:], len(listed)))
     if id := request.query.get("id"):
         if (entry := queue.find(id)) is None:
@@ -195,6 +195,12 @@ def show(request: PageRequest) -> Response:
             )
         entries, rejected = [entry], entry.status == "rejected"
     return _page(request, [queue.card(entry) for entry in entries], None if id else pager, rejected)
+
+
+def _listed(queue: Queue, request: PageRequest) -> list[Held]:
+    entries = queue.rejected if request.query.get("show") == "rejected" else queue.held
+    words = request.query.get("q", "").casefold().split()
+    return [each for each in entries if _has(each, words)]
 
 
 def _has(entry: Held, words: Sequence[str]) -> bool:
@@ -225,9 +231,8 @@ def act(request: PageRequest) -> Response:
         with request.changing() as store:
             queue = Queue(store)
             card = _unchanged_card(queue, id, request)
-            # The person goes on with the next in the queue, or at its end with the one before.
-            ids = [entry.id for entry in queue.held]
-            near = ids[ids.index(id) + 1 :][:1] or ids[-2:-1] if id in ids else []
+            ids = [entry.id for entry in _listed(queue, request)]
+            following = dict(pairwise(ids)).get(id, "")
             if verb == "Rejected":
                 name = store.reject(id)[0].slug
             else:
@@ -240,9 +245,7 @@ def act(request: PageRequest) -> Response:
         return _page(request, [queue.card(entry)], None, entry.status == "rejected", error)
     replaced = ", ".join(other.name for other in card.replaceable)
     message = f"{verb} {name}" + (f", in place of {replaced}." if replace and replaced else ".")
-    return request.redirect_with(
-        message, request.here(id=None) + "".join(f"#{each}" for each in near), id
-    )
+    return request.redirect_with(message, request.at_card(following), id)
 
 
 def _accept_all(request: PageRequest) -> Response:
@@ -259,7 +262,7 @@ def _accept_all(request: PageRequest) -> Response:
     if changed := len(listed) - len(ids):
         message.append(f"Skipped {changed} that changed meanwhile.")
     return request.redirect_with(
-        " ".join([*message, *(item.text or "" for item in left)]), request.here()
+        " ".join([*message, *(item.text or "" for item in left)]), request.at_card("")
     )
 
 

@@ -14,6 +14,8 @@ from hardwon.server.pages.flash import FlashCookie
 from hardwon.server.pages.render import html, redirect, static_file
 from hardwon.server.problems import Problem
 
+_WRONG = "That is not this server's token."
+
 
 async def read_form(request: Request) -> dict[str, str]:
     """Read a form, with LF line endings. Browsers send a text area's lines with CRLF."""
@@ -44,7 +46,11 @@ class SignIn:
         request = HTTPConnection(scope)
         if problem.status != 401:
             return html("refused", {"message": str(problem)}, problem.status)
-        return self.from_link(request) or self._form(_address(request))
+        if scope["method"] == "POST":
+            return self._form(_address(request), "You were signed out, so nothing was done.")
+        # The page asks again with this browser's key. From another site, the cookie was missing.
+        retry = request.headers.get("sec-fetch-site", "none")
+        return self.from_link(request) or self._form(_address(request), retry=retry)
 
     def from_link(self, request: HTTPConnection) -> Response | None:
         """Exchange a token in the address for the cookie, and redirect to remove it."""
@@ -52,7 +58,7 @@ class SignIn:
         if given is None or request.scope["method"] != "GET":
             return None
         if not (self._tickets.pop(given, False) or self.access.is_token(given)):
-            return self._form(_address(request), wrong=True)
+            return self._form(_address(request), _WRONG)
         return self._start_session(request, _address(request))
 
     async def _sign_in(self, request: Request) -> Response:
@@ -68,7 +74,7 @@ class SignIn:
         to = local_address(form.get("next", "/"))
         # People paste the whole address that was printed, too.
         if not self.access.is_token(form.get("token", "").rpartition("?token=")[2].strip()):
-            return self._form(to, wrong=True)
+            return self._form(to, _WRONG)
         return self._start_session(request, to)
 
     def _start_session(self, request: HTTPConnection, to: str) -> Response:
@@ -83,13 +89,8 @@ class SignIn:
         self.access.sign_in(request, response, session)
         return response
 
-    def _form(self, to: str, *, wrong: bool = False, status: int = 401) -> Response:
-        values = {
-            "to": to,
-            "wrong": wrong,
-            "hint": self._hint,
-            "retry": status == 401 and not wrong,
-        }
+    def _form(self, to: str, problem: str = "", *, retry: str = "", status: int = 401) -> Response:
+        values = {"to": to, "problem": problem, "hint": self._hint, "retry": retry}
         return html("sign-in", values, status)
 
 

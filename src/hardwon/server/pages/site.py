@@ -51,8 +51,10 @@ def show_overview(request: PageRequest) -> Response:
 
 def undo(request: PageRequest) -> Response:
     """Take back the change that a page has just reported, and return to that page."""
+    if (change := request.form.get("change", "")).startswith(note_pages.MOVED):
+        return note_pages.move_back(request, change)
     with request.changing() as store:
-        store.revert(request.form.get("change", ""))
+        store.revert(change)
     card = quote(request.form.get("card", ""), safe="")
     to = local_address(request.form.get("next", "")) + (card and f"#{card}")
     return request.redirect_with("Undone.", to)

@@ -8,11 +8,20 @@ try {
   const { sessionKey, retry } = document.body.dataset;
   if (sessionKey) localStorage.setItem("key", sessionKey);
   const [address, key] = [new URL(location), localStorage.getItem("key")];
-  if (retry !== undefined && key && key !== address.searchParams.get("key")) {
+  const hasKey = key === address.searchParams.get("key");
+  if (retry && key && (!hasKey || retry === "cross-site")) {
     address.searchParams.set("key", key);
+    if (hasKey) address.hash = ""; // Or the browser would only scroll.
     document.body.hidden = true;
     location.replace(address);
   }
+  // Another tab may have signed in again since this page came.
+  addEventListener("submit", ({ target: form }) => {
+    const [to, newest] = [new URL(form.action), localStorage.getItem("key")];
+    if (!newest || !to.searchParams.has("key")) return;
+    to.searchParams.set("key", newest);
+    form.action = to;
+  });
 } catch {} // Storage is switched off.
 
 // A screen reader announces a status when it changes, and not when it comes with the page.
