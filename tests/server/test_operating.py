@@ -130,12 +130,11 @@ def test_agentruns_fields_pass_if_they_ask_for_what_a_run_does_and_are_named_if_
     assert faults(f"/agents/{agent}/runs", body) == dict.fromkeys(other, "unsupported")
 
 
-def test_agentruns_client_edits_filters_and_reads_rows(api):
+def test_agentruns_client_edits_and_filters(api):
     def listed(**query):
         return [run["run_id"] for run in api.read("/runs", **query)["runs"]]
 
-    agent = api.agent(learning=True)
-    first = api.run(agent, f"learn {NOTE}")
+    first = api.run(agent := api.agent())
     assert api.ok("PUT", f"/agents/{agent}/definition", {"instructions": "y"})["revision"] == 2
     second = api.run(agent)["run_id"]
     api.run(api.agent())
@@ -143,11 +142,6 @@ def test_agentruns_client_edits_filters_and_reads_rows(api):
     assert listed(agent=agent, revision=2) == [second]
     assert code(api.get("/runs?archived=true")) == (422, "input_invalid")
     assert api.ok("POST", f"/agents/{agent}/current", {"revision": "1"})["revision"] == 1
-    assert first["poll_after_ms"] > 0
-    _, call, result, _ = api.rows(first["run_id"])
-    assert (call["tool_name"], call["timestamp"]) == ("mcp__hardwon__learn", call["at"])
-    assert (NOTE in call["tool_input_preview"], call["tool_status"]) == (True, None)
-    assert (result["tool_use_id"], result["tool_status"]) == (call["call_id"], "success")
 
 
 def test_a_bubblewrap_that_cannot_start_gives_its_cause(tmp_path, monkeypatch):

@@ -274,7 +274,6 @@ class RunSummary(BaseModel):
 
 class Run(RunSummary):
     result: Result | None
-    poll_after_ms: int = 1000
 
 
 class Cancellation(BaseModel):
@@ -297,14 +296,6 @@ class Row(BaseModel):
     tool: str | None = _optional()
     call_id: str | None = _optional()
     is_error: bool | None = _optional()
-    # The same, by the names that AgentRun's clients read.
-    timestamp: str
-    created_at: str
-    tool_name: str | None
-    tool_use_id: str | None
-    tool_status: Literal["success", "failed"] | None
-    tool_input_preview: str | None
-    tool_result_preview: str | None
 
 
 class TimelinePage(BaseModel):

@@ -249,7 +249,6 @@ def _summary(row: Any) -> dict[str, Any]:
 MAX_TEXT = 32_000
 MAX_ROWS = 20_000
 PAGE = 100
-_PREVIEW = 500
 MAX_WAIT_SECONDS = 25
 # Rows that this node writes wake their readers at once. Another node's are found by polling.
 _POLL_SECONDS = 0.25
@@ -372,15 +371,5 @@ def headline(text: str) -> str:
 
 def _row(run_id: str, seq: int, row: Entry) -> Row:
     summary = ": ".join(filter(None, [row.get("tool"), headline(row["text"])]))
-    at, kind, preview = stamp(row["at"]), row["kind"], row["text"][:_PREVIEW]
-    more = {"at": at, "id": f"{run_id}:{seq}", "seq": seq, "summary": summary}
-    theirs = {
-        "timestamp": at,
-        "created_at": at,
-        "tool_name": row.get("tool"),
-        "tool_use_id": row.get("call_id"),
-        "tool_status": {True: "failed", False: "success", None: None}[row.get("is_error")],
-        "tool_input_preview": preview if kind == "tool_use" else None,
-        "tool_result_preview": preview if kind == "tool_result" else None,
-    }
-    return Row.model_validate(row | more | theirs)
+    more = {"at": stamp(row["at"]), "id": f"{run_id}:{seq}", "seq": seq, "summary": summary}
+    return Row.model_validate(row | more)
