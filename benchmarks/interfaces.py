@@ -152,9 +152,15 @@ def watched(pid: int, step: Callable, *arguments: object, **options: object) -> 
 
 
 def command(*arguments: str, store: str = "store") -> Cost:
+    return whole_process([*HARDWON, "--store", store, *arguments])
+
+
+def whole_process(line: list[str], given: str = "") -> Cost:
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     started = time.perf_counter()
-    line = [*HARDWON, "--store", store, *arguments]
-    with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
+    with subprocess.Popen(line, **pipes) as process:
+        with process.stdin:
+            process.stdin.write(given.encode())
         printed = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, printed
@@ -303,7 +309,12 @@ def main(counts: list[int]) -> None:
             os.environ.update(HOME=home, PATH=home, HARDWON_SEMANTIC="off")
             os.environ["SERVICE_TOKEN"] = os.urandom(16).hex()
             found[count] = measure(count)
-    columns = {f"{name}, {n:,}": found[n][name] for name in found[counts[0]] for n in counts}
+    print_table(found)
+
+
+def print_table(found: dict[int, dict[str, dict[str, str]]]) -> None:
+    """Print the cells, which are by number of notes, interface and operation."""
+    columns = {f"{name}, {n:,}": found[n][name] for name in found[min(found)] for n in found}
     print("| Elapsed / CPU ms (peak MB) |", *(f"{title} |" for title in columns))
     print("| --- |", *("--- |" for _ in columns))
     for row in dict.fromkeys(row for column in columns.values() for row in column):
