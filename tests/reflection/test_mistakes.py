@@ -128,6 +128,16 @@ def test_a_credential_that_only_the_conversation_knows_is_not_shown(past):
     assert ("login refused" in output, password in output) == (True, False)
 
 
+def test_a_process_that_asks_again_sees_what_has_changed_since(past):
+    folder = past(PIP, PIP, [])
+    assert [each.conversations for each in find_mistakes([folder]).mistakes] == [2]
+    assert [each.conversations for each in find_mistakes([folder]).mistakes] == [2]
+    write(HARNESSES[2], folder / "2.jsonl", [Says("Go."), *PIP, "Done."])
+    assert [each.conversations for each in find_mistakes([folder]).mistakes] == [3]
+    (folder / "0.jsonl").unlink()
+    assert [each.conversations for each in find_mistakes([folder]).mistakes] == [2]
+
+
 def test_what_was_not_read_is_said(past):
     folder = past([{"type": "new-kind"}])
     (folder / "other.jsonl").write_text("{}\n")

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,9 +11,10 @@ from hardwon.errors import FormatError
 from hardwon.guard.guard import Guard
 from hardwon.guard.returned import Returned, credentials_returned
 from hardwon.guard.secrets import is_matchable
-from hardwon.harnesses.transcripts.events import Event
+from hardwon.harnesses.transcripts.events import Event, Status
 from hardwon.harnesses.transcripts.reader import Transcript
 from hardwon.harnesses.transcripts.search import Found, transcripts_at, transcripts_of
+from hardwon.harnesses.transcripts.storage import status_of
 from hardwon.notes.note import Note
 from hardwon.progress import tracked
 from hardwon.reflection.episode import Episode
@@ -23,6 +25,8 @@ from hardwon.runs.env_files import secrets_in_env_files
 from hardwon.store.locate import find_project
 
 StrPath = str | os.PathLike[str]
+# What a process has found in a transcript is kept in memory while that does not change.
+_REMEMBERED = 4096
 
 
 class MistakeReport(NamedTuple):
@@ -70,8 +74,7 @@ class Past(NamedTuple):
         }
         for path in {files.get((each.error, each.command, each.fix or "")) for each in mistakes}:
             with suppress(OSError, FormatError):  # It has just been deleted.
-                for event in Transcript(path).events() if path else ():
-                    values.update(credentials_returned(event.text))
+                values.update(_credentials_in(path, status_of(path)) if path else ())
         (returned := Returned()).add_values(filter(is_matchable, values))
         return returned
 
@@ -110,23 +113,46 @@ def find_mistakes(
 def read_past(paths: Iterable[StrPath], project: StrPath | None) -> Past:
     """Read the transcripts that `find_transcripts` finds."""
     transcripts, skipped = find_transcripts(paths, project)
-    failures, files, unknown = [], {}, 0
+    failures, files, unknown = list[Episode](), dict[str, Path](), 0
     spans: dict[str, tuple[float, float]] = {}
     for transcript in tracked(transcripts, "Reading conversations"):
-        times = list[float]()
         try:
-            episodes = find_episodes(_timed(transcript.events(), times)).episodes
+            read = _read(transcript.path, transcript.status())
         except OSError as error:  # Harnesses delete old transcripts at any time.
             skipped.append((transcript.path, f"{error.strerror}."))
             continue
-        for each in (each for each in episodes if each.kind == "failure"):
+        except FormatError as error:  # Or empty them.
+            skipped.append((transcript.path, str(error)))
+            continue
+        failures += read.failures
+        files |= {each.id: transcript.path for each in read.failures}
+        times = [*read.times, *filter(None, spans.get(read.conversation, ()))]
+        spans[read.conversation] = min(times, default=0), max(times, default=0)
+        unknown += read.unknown
+    return Past(without_copies(failures), files, spans, skipped, unknown)
+
+
+class _Read(NamedTuple):
+    conversation: str
+    failures: Sequence[Episode]
+    times: Sequence[float]
+    unknown: int
+
+
+@lru_cache(_REMEMBERED)
+def _read(path: Path, _: Status) -> _Read:
+    transcript, times, failures = Transcript(path), list[float](), []
+    for each in find_episodes(_timed(transcript.events(), times)).episodes:
+        if each.kind == "failure":
             output = tuple(part for part in each.parts if part.source == "output")
             failures.append(each._replace(parts=output[:1]))
-            files[each.id] = transcript.path
-        times += filter(None, spans.get(transcript.conversation, ()))
-        spans[transcript.conversation] = min(times, default=0), max(times, default=0)
-        unknown += transcript.unknown
-    return Past(without_copies(failures), files, spans, skipped, unknown)
+    return _Read(transcript.conversation, failures, times, transcript.unknown)
+
+
+@lru_cache(_REMEMBERED)
+def _credentials_in(path: Path, _: Status) -> frozenset[str]:
+    texts = (event.text for event in Transcript(path).events())
+    return frozenset(value for text in texts for value in credentials_returned(text))
 
 
 def _timed(events: Iterable[Event], times: list[float]) -> Iterator[Event]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from hardwon.evidence.recurrence import Recurrence
-from hardwon.notes.matching import Call
+from hardwon.notes.matching import Call, keys_of
 from hardwon.notes.note import Note
 from hardwon.reflection.commands import main_program, split_command
 from hardwon.reflection.episode import Episode
@@ -24,6 +24,8 @@ _WORD = re.compile(r"[^\W\d][\w-]*\w")
 # An error's own name: a code, a lint rule or a variable, such as E501, (errcheck) or DATABASE_URL.
 _NAME = re.compile(r"\b[A-Z]+\d{3,}\b|\b[A-Z]+_[A-Z_]+\b|\([a-z]{6,}\)$|: [a-z]+(?:-[a-z]+){2,}$")
 _FILLER = {"the", "to", "of", "in", "is", "an", "or", "for", "error", "fatal", "then", "same"}
+# Each trigger with its note's name, by the trigger's kind and key.
+_Stated = dict[tuple[str, str], list[tuple[str, str]]]
 
 
 class Mistake(NamedTuple):
@@ -73,40 +75,50 @@ def covering_notes(
     words, or names both the program that failed and what the fix did differently.
     """
     words = {name: _words(note.text) for name, note in notes.items()} if mistakes else {}
-    stating = {name: note for name, note in notes.items() if note.errors or note.commands}
+    stated = _by_key(notes)
     drawn = {cause: name for name, note in notes.items() for cause in cited.get(note.id, ())}
     by_id, found = {each.id: each for each in failures}, {}
     for mistake in mistakes:
         examples = [by_id[id] for id in mistake.episodes[-_EXAMPLES:] if id in by_id]
         line, outputs = Call(error=mistake.error), [Call(error=each.text) for each in examples]
         if name := (
-            _triggered(stating, "errors", [line])
+            _triggered(stated, "errors", [line])
             or drawn.get(mistake.cause)
             or _covering(mistake, words)
-            or _triggered(stating, "errors", outputs)
-            or _by_command(mistake, stating)
+            or _triggered(stated, "errors", outputs)
+            or _by_command(mistake, stated)
         ):
             found[mistake.cause] = name
     return found
 
 
-def _triggered(notes: Mapping[str, Note], kind: str, calls: Sequence[Call]) -> str | None:
+def _by_key(notes: Mapping[str, Note]) -> _Stated:
+    """Index the notes' errors, and the commands of those that have none."""
+    stated: _Stated = defaultdict(list)
+    for name, note in notes.items():
+        kind = "errors" if note.errors else "commands"
+        for trigger in getattr(note, kind):
+            for key in keys_of(kind, trigger):
+                stated[kind, key].append((trigger, name))
+    return stated
+
+
+def _triggered(stated: _Stated, kind: str, calls: Sequence[Call]) -> str | None:
     """Return the note with the longest trigger of a kind that matches most of the calls."""
     matching = (
         (len(trigger), name)
-        for name, note in notes.items()
-        for trigger in getattr(note, kind)
+        for key in {key for call in calls for key in call.keys()}  # noqa: SIM118
+        for trigger, name in stated.get((kind, key), ())
         if 2 * sum(call.matches(kind, trigger) for call in calls) > len(calls)
     )
     return max(matching, default=(0, None))[1]
 
 
-def _by_command(mistake: Mistake, notes: Mapping[str, Note]) -> str | None:
+def _by_command(mistake: Mistake, stated: _Stated) -> str | None:
     """Return a note about how to run the command, unless the fault lay in the code."""
     if not mistake.fix or mistake.fix.startswith(EDIT):
         return None
-    about_commands = {name: note for name, note in notes.items() if not note.errors}
-    return _triggered(about_commands, "commands", [Call(mistake.command)])
+    return _triggered(stated, "commands", [Call(mistake.command)])
 
 
 def without_copies(episodes: Iterable[Episode]) -> list[Episode]:
@@ -214,5 +226,7 @@ def _covering(mistake: Mistake, notes: Mapping[str, set[str]]) -> str | None:
         is_named = bool(names) and names <= words
         return quoted * (quoted >= 0.8) + fixed * (fixed >= 0.6) + is_named
 
-    best = max(notes, key=lambda slug: fit(notes[slug]), default=None)
+    telling = error | change | names
+    near = (slug for slug, words in notes.items() if not telling.isdisjoint(words))
+    best = max(near, key=lambda slug: fit(notes[slug]), default=None)
     return best if best is not None and fit(notes[best]) else None

@@ -83,6 +83,14 @@ class ReflectionPlan:
         return replace(self, batches=batches, waiting=list(filter(wanted, self.waiting)))
 
 
+class _Edit(NamedTuple):
+    """When an agent edited a file, and in which folder it then worked."""
+
+    time: float
+    folder: str
+    file: str
+
+
 @dataclass
 class _Conversation:
     """A conversation's transcripts, its subagents' included, and what was found in them."""
@@ -94,6 +102,7 @@ class _Conversation:
     files: dict[str, tuple[int, str]] = field(default_factory=dict)
     providers: set[str] = field(default_factory=set)
     episodes: dict[str, Episode] = field(default_factory=dict)
+    edits: list[_Edit] = field(default_factory=list)
     characters: int = 0
     model: str = ""
 
@@ -186,10 +195,13 @@ def _read(
     transcript: Transcript, since: Mapping[str, float], conversations: dict[str, _Conversation]
 ) -> None:
     size, providers, is_whole = transcript.status().version, set(), True
+    edits = []
 
     def events() -> Iterator[Event]:
         nonlocal is_whole
         for event in transcript.events():
+            if event.kind == "call" and event.action == "edit":
+                edits.append(_Edit(event.time, event.context.folder, event.text))
             if event.time < since.get(event.context.conversation, 0):
                 is_whole = False
             else:
@@ -205,6 +217,7 @@ def _read(
         own.files[key_of(transcript.path)] = size, key
     own.providers |= providers - {""}
     own.episodes |= {episode.id: episode for episode in episodes}
+    own.edits += edits
     own.characters += characters
     own.model = next((e.context.model for e in reversed(episodes) if e.context.model), own.model)
 
@@ -230,7 +243,7 @@ def _batch(
     private = private_values((event for c in conversations for event in c.events()), episodes)
     guard, excerpts = guard_for(private), []
     owners = {id: each.key for each in conversations for id in each.episodes}
-    edits = {each.key: list(filter(_edits_own_file, each.events())) for each in conversations}
+    edits = {each.key: list(filter(_is_inside, each.edits)) for each in conversations}
     for episode in (scrubbed(each, guard) for each in episodes):
         cause = cause_of(episode)
         count = ledger.cause(cause).conversations if cause else 0
@@ -241,21 +254,16 @@ def _batch(
     return Batch(source, excerpts, _progress(conversations), private, transcripts)
 
 
-def _edits_own_file(event: Event) -> bool:
-    if event.kind != "call" or event.action != "edit":
-        return False
-    folder = event.context.folder
-    return Path(os.path.normpath(os.path.join(folder, event.text))).is_relative_to(folder)
+def _is_inside(edit: _Edit) -> bool:
+    return Path(os.path.normpath(os.path.join(edit.folder, edit.file))).is_relative_to(edit.folder)
 
 
-def _place(episode: Episode, edits: Iterable[Event], guard: Guard) -> tuple[str, str, float, float]:
+def _place(episode: Episode, edits: Iterable[_Edit], guard: Guard) -> tuple[str, str, float, float]:
     """Return an excerpt's `branch`, `folder`, `ended` and `edited`."""
     folder = episode.context.folder
     ended = episode.time + (episode.seconds if episode.kind == "failure" else 0)
     copy = WorkingCopy.around(folder) if os.path.isdir(folder) else None
-    edited = max(
-        (e.time for e in edits if e.context.folder == folder and e.time <= ended), default=0
-    )
+    edited = max((e.time for e in edits if e.folder == folder and e.time <= ended), default=0)
     names = [
         episode.branch,
         *((copy.branch_at(ended) or "", copy.taken_to(edited)) if copy else ()),
