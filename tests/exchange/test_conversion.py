@@ -5,12 +5,12 @@ from click.testing import CliRunner
 
 import hardwon
 from hardwon.cli.exchange import import_
-from hardwon.errors import Invalid
+from hardwon.errors import Invalid, TooLarge
 from hardwon.notes.layout import is_note_path
 from hardwon.notes.note import parse_note
 from hardwon.store.locate import data_folder
 from tests.support.folders import AWS_KEY, write
-from tests.support.stores import cli, git
+from tests.support.stores import cli, commit, git
 
 BULLETS = """\
 # Lessons
@@ -275,3 +275,13 @@ def test_a_dry_run_makes_no_store(project, flags, text):
     file = saved(project, "MEMORY.md", MEMORIES.format(project=project))
     assert text in cli("import", file, "--dry-run", *flags).stdout
     assert not list(data_folder().rglob("HEAD"))
+
+
+def test_a_file_that_cannot_fit_is_refused_before_its_lessons_are_checked(store, tmp_path):
+    commit(store, {".hardwon/config.toml": "max_active_notes = 3\n"})
+    (file := tmp_path / "lessons.md").write_text("- Run job 1.\n" * 9 + "- Run job 2.\n")
+    assert len(store.import_folder(file).imported) == 2
+    file.write_text("".join(f"- Run job {number}.\n" for number in range(1, 10)))
+    with pytest.raises(TooLarge, match="make 9 active notes, and max_active_notes is 3"):
+        store.import_folder(file)
+    assert len(store.notes()) == 2

@@ -128,6 +128,10 @@ class _Converter:
         except FormatError as error:
             self._source.left_out.append(LeftOut(file, error.code, str(error)))
             return
+        # To check every lesson of a file that cannot fit could take a minute.
+        limit = self._draft.view.config.max_active_notes
+        if len(found) > limit and (new := len(self._unknown(found))) > limit:
+            require_room(self._draft, new)
         # A secret may run over several lessons, each of which would pass alone.
         refusals = self._draft.guard.check_text("".join(lines), file)
         spoiled = set(without_refused_lines(data, self._draft.guard)[1]) if refusals else set()
@@ -163,6 +167,11 @@ class _Converter:
     def _count_known(self, found: Iterable[Lesson | LeftOut]) -> int:
         ids = (self._id(each) for each in found if isinstance(each, Lesson))
         return sum(bool(self._draft.view.rows_with_id(id)) for id in ids)
+
+    def _unknown(self, found: Iterable[Lesson | LeftOut]) -> set[str]:
+        """Return the texts of the lessons for this store that no import has brought before."""
+        own = (each for each in found if isinstance(each, Lesson) and self._role.takes(each.kind))
+        return {each.text for each in own if not self._draft.view.rows_with_id(self._id(each))}
 
     def _id(self, lesson: Lesson) -> str:
         return learning_id(f"import {self._format}", lesson.key)
