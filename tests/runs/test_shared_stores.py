@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import random
 import subprocess
 import sys
 
@@ -11,6 +12,7 @@ from mcp import Client, StdioServerParameters
 
 from hardwon import Invalid, Store
 from hardwon.integrations.hooks import notices
+from hardwon.store.across import read_clashes, save_clashes
 from hardwon.store.pointer import read_pointer, read_shared
 from tests.support.forge import Forge
 from tests.support.release import Installation
@@ -283,6 +285,24 @@ def test_a_projects_note_hides_one_that_it_contradicts(joined, company, theirs, 
     assert (shown, joined.overridden(note)) == ([not wins] * 3, wins)
     joined.retire("ours")
     assert theirs in reminder(joined, "make")
+
+
+def test_clashes_that_follow_each_change_are_those_of_a_fresh_comparison(joined):
+    chance, stores, most = random.Random(4), (joined, joined.layer("company")), 0
+    subjects = ("The cache uses port {}.", "Use node{} for builds.", "Le café écoute le port {}.")
+    for _ in range(24):
+        store = chance.choice(stores)
+        if chance.random() < 0.3 and store.notes():
+            store.retire(chance.choice(store.notes()).slug)
+        else:
+            store.add(chance.choice(subjects).format(chance.randrange(10**4)))
+        joined.refresh_shared()
+        followed = read_clashes(joined.repo.view())
+        save_clashes(joined.repo.view(), {"": [1, 2], "00": "00"})  # As an older version has it.
+        joined.refresh_shared()
+        assert followed == read_clashes(joined.repo.view())
+        most = max(most, len(followed) - 1)
+    assert most >= 3
 
 
 def test_a_url_is_confirmed_once_for_all_of_a_persons_projects(tmp_path, company, remote):

@@ -1,6 +1,7 @@
 """Tell by their words alone whether two notes say the same, or clash. No I/O."""
 
 import re
+from collections.abc import Iterable, Mapping
 
 from hardwon.notes.note import Candidate, Note
 from hardwon.search.keywords import STOP_WORDS
@@ -49,6 +50,17 @@ def contradicts(one: Note, other: Note) -> bool:
     covers = not one.paths or set(one.paths) == set(other.paths)
     is_same = theirs <= ours and len(theirs) >= _ALIKE * len(ours)
     return covers and is_same and disagree(one.text, other.text)
+
+
+def may_contradict(texts: Mapping[int, str], others: Iterable[str]) -> list[int]:
+    """Quickly pick the texts with enough of another's words for `contradicts`, either way round."""
+    # The words of an ASCII text are pieces of it, which is far quicker than to split it.
+    held = {key: t.lower() if t.isascii() else subject(t) for key, t in texts.items()}
+    found: set[int] = set()
+    for words in map(subject, others):
+        least = _ALIKE * len(words)
+        found.update(key for key, own in held.items() if sum(map(own.__contains__, words)) >= least)
+    return sorted(found)
 
 
 def _denied(text: str) -> set[str]:

@@ -47,6 +47,11 @@ def overrides(view: View, note: Note) -> bool:
     return any(mark_of(view.mask, row) == LIVE for row in rows)
 
 
+def texts_of(view: View, rows: Sequence[int]) -> dict[int, str]:
+    """Return the texts of some rows, unverified, to choose which of their notes to read."""
+    return dict(view.db.execute(f"SELECT id, text FROM docs WHERE id {_IN}", (json.dumps(rows),)))
+
+
 def read_clashes(view: View) -> dict[str, Any]:
     """Return, by the digest of a shared note's text, that of the own note which contradicts it."""
     found = view.db.execute("SELECT value FROM meta WHERE key = 'clashes'").fetchone()
