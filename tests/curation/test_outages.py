@@ -2,6 +2,7 @@ import pytest
 
 import hardwon
 from hardwon.workflows.ports import Ports, ToolFailed
+from hardwon.workflows.tool import WorkflowTool
 from hardwon.workflows.trials.admit import workflow_admitter
 from tests.curation.test_workflows import (
     BROKEN,
@@ -52,7 +53,7 @@ def test_a_tool_that_refuses_its_arguments_still_demotes(store, error):
     assert live(store) == ("demoted", None)
 
 
-def test_outages_of_models_commands_and_collected_items():
+def test_outages_of_models_commands_and_collected_items(tmp_path):
     ask = node("decide", "d", instructions="Choose.", out="Any")
     assert failure(flow(ask), model=in_turn(OSError())).outage
     for words, is_outage in ("Connection refused", True), ("unknown option", False):
@@ -62,6 +63,10 @@ def test_outages_of_models_commands_and_collected_items():
     each = node("map", "all", body=call("one", "stock"), **options)
     document = flow(each, gate(when("count_gte", path="bad", n=1)))
     assert run(document, {"items": [1]}, tools={"stock": in_turn(OUTAGES[0])}).outage
+    tool = WorkflowTool(tmp_path, raising(OUTAGES[0]))
+    tool.call({"action": "inspect", "workflow": document})
+    tool.call({"action": "run", "input": {"items": [1]}})
+    assert [receipt.status for receipt in tool.receipts()] == ["outage"]
 
 
 def test_a_person_restores_a_demoted_workflow_with_its_checks(store):

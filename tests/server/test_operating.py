@@ -135,6 +135,7 @@ def test_agentruns_client_edits_and_filters(api):
         return [run["run_id"] for run in api.read("/runs", **query)["runs"]]
 
     first = api.run(agent := api.agent())
+    assert first["poll_after_ms"] > 0
     assert api.ok("PUT", f"/agents/{agent}/definition", {"instructions": "y"})["revision"] == 2
     second = api.run(agent)["run_id"]
     api.run(api.agent())

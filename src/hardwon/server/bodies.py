@@ -274,6 +274,7 @@ class RunSummary(BaseModel):
 
 class Run(RunSummary):
     result: Result | None
+    poll_after_ms: int = 1000
 
 
 class Cancellation(BaseModel):
