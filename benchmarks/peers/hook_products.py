@@ -91,7 +91,7 @@ def measure(product, scripts, folder):
         disk, cpu = size_of(home) - size, cpu_seconds() - cpu
         assert (MEMORY in plays[-1].requests[0].text) == product.remembers, "No memory came back."
         assert product.tool in json.dumps(plays[-1].requests[-1].body), "Its tools are missing."
-        product.check(sum(shape(turns)[1] for turns in scripts))
+        product.check([step for turns in scripts for turn in turns for step in turn.steps])
     figures = {key: statistics.mean(p.sums[key] for p in plays) for key, *_ in ROWS.values()}
     return figures | {
         "time": sum(figures[key] for key in WAITS),
@@ -108,7 +108,7 @@ def measure_alone(name, count):
     with tempfile.TemporaryDirectory() as folder:
         inside = [__file__, "--only", name, "--conversations", str(count), "--inside", folder]
         done = subprocess.run([*ALONE, sys.executable, *inside], stdout=subprocess.PIPE)
-    return json.loads(done.stdout) if done.returncode == 0 else sys.exit(f"{name} failed.")
+    return json.loads(done.stdout) if done.returncode == 0 else None
 
 
 def print_table(results):
@@ -134,10 +134,15 @@ def main():
     options = parser.parse_args()
     scripts = recorded(options.conversations)
     if options.inside:
-        return print(json.dumps(measure(PRODUCTS[options.only[0]](), scripts, options.inside)))
+        print(json.dumps(measure(PRODUCTS[options.only[0]](), scripts, options.inside)))
+        return
     names = dict.fromkeys(["bare", *options.only])
-    print_table({name: measure_alone(name, len(scripts)) for name in names})
+    results = {name: measure_alone(name, len(scripts)) for name in names}
+    if results["bare"]:
+        print_table({name: each for name, each in results.items() if each})
     print("\nPrompts, calls and failed commands of each conversation:", *map(shape, scripts))
+    if failed := [name for name, each in results.items() if not each]:
+        sys.exit(f"Left out, since they failed: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

@@ -60,8 +60,8 @@ class Bare:
     def rest(self):
         """Do what some idle minutes between two conversations would."""
 
-    def check(self, calls):
-        """Fail unless the product's parts did their work, in conversations of so many calls."""
+    def check(self, steps):
+        """Fail unless the product's parts did their work, in conversations of these steps."""
 
 
 class Hardwon(Bare):
@@ -90,7 +90,7 @@ class Hardwon(Bare):
         text = f"{DRAFT}, and allow it {next(self._numbers) + 2} minutes."
         return Answer({"notes": [cite(episodes[:1], text, errors=[], commands=[], paths=[])]})
 
-    def check(self, calls):
+    def check(self, steps):
         run(sys.executable, "-m", "hardwon", "doctor")
         assert not self._reflected or DRAFT in run(sys.executable, "-m", "hardwon", "list")
 
@@ -231,8 +231,12 @@ class ClaudeMem(FromNpm):
             if each.info["name"] == "claude":
                 each.terminate()
 
-    def check(self, calls):
-        assert next(self._seen) >= calls, "Its model was not shown every call."
+    def check(self, steps):
+        seen, calls = (
+            next(self._seen),
+            sum(not step.failed for step in steps),
+        )  # It hooks no others.
+        assert seen >= calls, f"Its model was shown {seen} of {calls} calls."
         # No word of this is in the memory, so only Chroma can find it.
         assert MEMORY in run("claude-mem", "search", "compiling fruit jam"), "Chroma found nothing."
 
