@@ -6,6 +6,7 @@ It runs in the project's folder.
 import json
 import os
 import random
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -70,7 +71,7 @@ def fill(store, texts, chance):
     files = {note.path: render_note(note) for note in notes}
     files[INDEX] = build_index(notes[:ROOT_NOTES])
     store._change(lambda draft: (draft.files.update(files), setattr(draft, "subject", "Grow")))
-    store.search("Fill the cache.")
+    store.start_run("warming", task="Fill the cache.")
 
 
 def write_imports(texts, chance):
@@ -96,7 +97,8 @@ def write_transcripts(count, chance):
     """Make real conversations this project's, retell them, and keep their calls for reminders."""
     folders = [folder for part in PARTS for _, folder in projects(part)]
     real = [t for t in find_transcripts(folders).transcripts if t.format.harness == "claude"]
-    (own := Path.home() / ".claude/projects" / os.getcwd().replace("/", "-")).mkdir(parents=True)
+    own = Path.home() / ".claude/projects" / re.sub("[^A-Za-z0-9]", "-", os.getcwd())
+    own.mkdir(parents=True)
     calls, told = [], []
     for transcript in chance.sample(real, count):
         data = transcript.path.read_bytes()
@@ -112,6 +114,7 @@ def write_transcripts(count, chance):
             for call, result in retold.steps(events)
             if call.action == "shell"
         ]
+    assert len(find_transcripts().transcripts) == count
     Path("../calls.json").write_text(json.dumps(chance.sample(calls, 100)))
     # Hooks search their conversation's transcript, which is as long as a tenth of them all.
     retold.gemini(Path("../live"), "live", told[: len(told) // 10])
