@@ -121,6 +121,9 @@ def hooks():
     from hardwon.integrations.hook_state import hook_command
     from hardwon.store.locate import data_folder
 
+    # The first start in a home has work that no later one has.
+    first = {"hook_event_name": "SessionStart", "session_id": "first", "cwd": os.getcwd()}
+    whole_process(hook_command(data_folder(), "gemini", "event"), json.dumps(first))
     for harness in ("gemini", "copilot"):
         line = hook_command(data_folder(), harness, "event")
         for step, name, event in conversation(harness):

@@ -1,9 +1,8 @@
-"""Measure `tidy`: its cost as a store grows, and what it finds with and without a model.
+"""Measure what `tidy` finds, with and without a model.
 
-    python benchmarks/tidy.py speed [NOTES...]
     python benchmarks/tidy.py quality ASKS [MEMORY_FOLDER...]
 
-`quality` writes each request that has no answer yet to the folder ASKS. Put a model's reply to
+It writes each request that has no answer yet to the folder ASKS. Put a model's reply to
 NAME.request.json in NAME.answer.json, and run it again until none is missing.
 """
 
@@ -11,14 +10,10 @@ import hashlib
 import json
 import sys
 import tempfile
-import time
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
-
-import corpus
 
 from hardwon import JudgeFailed, Note, Store
 from hardwon.curation.tidy.ask import merged_texts
@@ -27,7 +22,6 @@ from hardwon.judges.questions import DEFAULT_THRESHOLDS
 from hardwon.judges.remote_judge import Prompt, PromptedJudge
 
 SET = Path(__file__).parent / "recall-set"
-T = TypeVar("T")
 
 
 class Replayed(PromptedJudge):
@@ -55,30 +49,6 @@ def store_with(root: Path, *waves: Mapping[str, str]) -> Store:
             (folder / f"{name}.md").write_text(f"---\ntype: project\n---\n{text}\n")
         store.import_folder(folder, "claude")
     return store
-
-
-def timed(label: str, work: Callable[[], T]) -> T:
-    started = time.process_time()
-    result = work()
-    print(f"  {label:<24} {time.process_time() - started:6.2f} s of CPU")
-    return result
-
-
-def speed(count: int) -> None:
-    """One note in fifty has a later one that repeats it and adds a sentence."""
-    texts = corpus.notes(count - count // 50)
-    repeats = {f"again{n}": f"{texts[n * 49]} Ask first." for n in range(count // 50)}
-    with tempfile.TemporaryDirectory() as root:
-        store = store_with(Path(root), {f"n{n}": text for n, text in enumerate(texts)}, repeats)
-        print(f"{len(store.notes()):,} notes")
-        found = timed("suggest", store.tidy)
-        timed("suggest again", store.tidy)
-        timed("choose 300 pairs", store.plan_comparison)
-        merges = [each for each in found if each.action == "merge"]
-        done = timed("apply", lambda: store.apply_tidy([each.id for each in merges]))
-        timed("undo", lambda: store.undo(str(done.run)))
-        planted = sum(each.notes[0].slug in repeats for each in merges)
-        print(f"  found {planted} of {len(repeats)}; {dict(Counter(s.action for s in found))}")
 
 
 def rows(name: str) -> list[dict[str, str]]:
@@ -137,8 +107,4 @@ def report(store: Store, asks: Path, labels: Mapping[frozenset[str], str]) -> No
 
 
 if __name__ == "__main__":
-    if sys.argv[1] == "speed":
-        for size in sys.argv[2:] or ("100", "1000", "10000"):
-            speed(int(size))
-    else:
-        quality(Path(sys.argv[2]), sys.argv[3:])
+    quality(Path(sys.argv[2]), sys.argv[3:])
