@@ -14,7 +14,6 @@ from pathlib import Path
 import psutil
 
 from hardwon.search.model_files import REPOSITORY, REVISION
-from tests.support.embedding import model_folder
 from tests.support.judging import judged_by
 from tests.support.needs import ROOT
 from tests.support.reflecting import cite
@@ -93,17 +92,6 @@ class Hardwon(Bare):
     def check(self, steps):
         run(sys.executable, "-m", "hardwon", "doctor")
         assert not self._reflected or DRAFT in run(sys.executable, "-m", "hardwon", "list")
-
-
-class HardwonSemantic(Hardwon):
-    title = "With the embedder"
-
-    def download(self):
-        model_folder()
-
-    def set_up(self, home):
-        os.environ.update(HARDWON_SEMANTIC="on", HARDWON_MODEL_DIR=str(model_folder()))
-        super().set_up(home)
 
 
 class FromNpm(Bare):
@@ -227,8 +215,9 @@ class ClaudeMem(FromNpm):
 
     def rest(self):
         """End its observer, as three idle minutes would. A third one would wait for that."""
-        for each in psutil.process_iter(["name"]):  # The namespace has only what we started.
-            if each.info["name"] == "claude":
+        for each in psutil.process_iter(["name", "environ"]):
+            home = (each.info["environ"] or {}).get("HOME")
+            if each.info["name"] == "claude" and home == os.environ["HOME"]:
                 each.terminate()
 
     def check(self, steps):
@@ -267,7 +256,6 @@ class AgentMemory(FromNpm):
 PRODUCTS = {
     "bare": Bare,
     "hardwon": Hardwon,
-    "hardwon_semantic": HardwonSemantic,
     "claude-mem": ClaudeMem,
     "agentmemory": AgentMemory,
 }
