@@ -198,14 +198,14 @@ def test_bash_completes(store, tmp_path):
     [[held]] = [run.held for run in store.curate().runs]
     propose(store, "run-2")
     expected = {
-        "run --harness c": "claude codex",
+        "run --harness c": "claude codex copilot",
         "curate --judge n": "none",
         f"--store {store.path} undo ru": "run-2 run-1",
         f"--store {store.path} review --accept wa": held.slug,
         "cur": "curate",
         "workflows de": "demote",
         "export --ov": "--overwrite",
-        "install c": "claude codex",
+        "install c": "claude codex copilot",
         f"--store {store.path} show na": "name-forms name-order",
         f"retire --store {store.path} na": "name-forms",
         f"restore --store {store.path} na": "name-order",
