@@ -1,5 +1,7 @@
 """A Python program's runs read and keep nothing while memory is switched off."""
 
+import asyncio
+
 import pytest
 from pydantic_ai import Agent
 from pydantic_ai.messages import ModelResponse, TextPart
@@ -65,7 +67,7 @@ def test_an_agent_gets_no_notes_and_no_tools(store, off, tmp_path):
     asked = []
     for memory in store.path, tmp_path / "new":
         agent = Agent(FunctionModel(answer), capabilities=[Learning(memory)])
-        assert agent.run_sync("Install it.").output == "Done."
+        assert asyncio.run(agent.run("Install it.")).output == "Done."
     assert asked == [(None, [])] * 2
     assert not (tmp_path / "new").exists()
 
