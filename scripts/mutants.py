@@ -91,7 +91,7 @@ MUTANTS = {
         [
             ("store/writer.py", "refuse_links_at_top(self._root)", "pass"),
             ("git/checkout.py", "        refuse_links(self._root, path)\n", ""),
-            ("files.py", "os.replace(staged, path)", "os.replace(staged, path.resolve())"),
+            ("files.py", "_staged[path], path)", "_staged[path], os.path.realpath(path))"),
         ],
     ),
 }
