@@ -163,7 +163,52 @@ def test_a_line_cut_short_is_dropped(path):
     assert path.stat().st_mode & 0o077 == 0
 
 
-@pytest.mark.parametrize("text", ["my notes", "my notes\n", '{"v": 2}'])
+def cut_power(path, start, end):
+    data = path.read_bytes()
+    path.write_bytes(data[:start] + bytes(len(data[start:end])) + data[end:])
+
+
+def test_whichever_unflushed_sector_is_blank_the_run_resumes_and_repeats_no_effect(path):
+    sent, long = [], "x" * 700
+    ports = {"tools": {"send": lambda: sent.append(1) or "sent"}, "model": lambda request: long}
+    document = flow(call("t", "send"), *(think(name, name) for name in "abcd"))
+    done, whole = journaled(path, run, document, **ports).state, path.read_bytes()
+    flushed = whole.index(b"\n", whole.index(b'"started"')) + 1
+    cut_power(path, flushed, 512)
+    assert journaled(path, failure, document, **ports).code == "effect_outcome_unknown"
+    for start in range(512, len(whole), 512):
+        path.write_bytes(whole)
+        cut_power(path, start, start + 512)
+        assert [journaled(path, run, document, **ports).state for _ in "12"] == [done, done]
+    assert sent == [1]
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "kept"),
+    [
+        ({"started": 1}, {"result": 1}, {"a": {"result": 1}}),
+        ({}, {"result": 1}, {"a": {}}),
+        (None, {"result": 1}, {}),
+        ({}, {"started": 1}, None),
+    ],
+)
+def test_after_a_blank_sector_only_the_end_of_an_effect_counts(path, first, last, kept):
+    with FileJournal(path) as journal:
+        for key, entry in [("a", first or {}), ("lost", {"result": "x" * 1200}), ("a", last)]:
+            journal.put(key, entry)
+        cut_power(path, 0 if first is None else 512, 1024)
+        if kept is None:
+            with pytest.raises(FormatError, match="start of an effect"):
+                journal.load()
+        else:
+            assert [journal.load(), journal.load()] == [kept, kept]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["my notes", "my notes\n", '{"v": 2}', "[\0a\0", "\0\0\0 ftyp", "\0" * 512 + "a\nb\n"],
+    ids=range(6),
+)
 def test_another_file_is_refused_and_left_whole(tmp_path, text):
     (tmp_path / "f").write_text(text)
     with pytest.raises(FormatError, match="not a journal"):

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import threading
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -13,6 +14,9 @@ from hardwon.errors import FormatError
 from hardwon.files import flush, link_refused, locked, sync
 
 Entry = dict[str, Any]
+
+_BLANK_SECTOR = bytes(512)
+_FOREIGN_BYTE = re.compile(rb"[^\0\n -\x7f]")
 
 
 def job_key(digest: str, input: Any) -> str:
@@ -62,17 +66,27 @@ class FileJournal:
     def load(self) -> dict[str, Entry]:
         self._file.seek(0)
         data = self._file.read()
-        # A kill can cut the last line short. Its `put` never returned, so it is dropped.
-        whole, newline, torn = data.rpartition(b"\n")
+        # A kill can cut the last line short, and a power cut can blank any unflushed sector.
+        size = data.partition(b"\0")[0].rfind(b"\n") + 1
         try:
-            entries = {key: dict(entry) for key, entry in map(json.loads, whole.splitlines())}
-            if not b'["'.startswith(torn[:2].rstrip(b"\0")):
-                raise ValueError
+            entries = dict(map(_parse, data[:size].splitlines()))
+            later = _whole_lines(data[size:], is_first=not size)
         except (ValueError, TypeError):
             raise FormatError(
                 f"{self.path} is damaged, or is not a journal. Start again with a new file."
             ) from None
-        self._file.truncate(len(whole + newline))
+        # Its flush may have ended. Then the disk lost the blank part, and perhaps an effect in it.
+        if any("started" in entry for _, entry in later):
+            raise FormatError(
+                f"{self.path} is damaged before the start of an effect. "
+                "Check which effects have happened, then start again with a new file."
+            )
+        self._file.truncate(size)
+        # Other later results may rest on a lost one. An effect's rests on what preceded its start.
+        for key, entry in later:
+            if "started" in entries.get(key, {}):
+                self.put(key, entry)
+                entries[key] = entry
         return entries
 
     def put(self, key: str, entry: Entry) -> None:
@@ -87,3 +101,20 @@ class FileJournal:
             if not self._folder_synced:
                 sync(self.path.parent)
                 self._folder_synced = True
+
+
+def _parse(line: bytes) -> tuple[str, Entry]:
+    key, entry = json.loads(line)
+    return key, dict(entry)
+
+
+def _whole_lines(tail: bytes, *, is_first: bool) -> list[tuple[str, Entry]]:
+    """Read what follows a journal's intact lines. Raise `ValueError` if no crash leaves that."""
+    if is_first and not tail.startswith((b'["', _BLANK_SECTOR)) and tail.rstrip(b"\0") not in b"[":
+        raise ValueError
+    *lines, torn = tail.split(b"\n")
+    broken = [torn, *(line for line in lines if b"\0" in line)]
+    starts = (line.partition(b"\0")[0][:2] for line in broken)
+    if _FOREIGN_BYTE.search(tail) or not all(map(b'["'.startswith, starts)):
+        raise ValueError
+    return [_parse(line) for line in lines if b"\0" not in line]
