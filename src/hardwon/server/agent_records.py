@@ -93,6 +93,11 @@ class Agents:
             agents.update().filter_by(id=id).values(current=_REMOVED, updated_at=time.time())
         )
 
+    def hold(self, db: sa.Connection, id: str) -> None:
+        """Keep an agent from being removed until a transaction that has written something ends."""
+        if db.execute(_ONE.with_for_update(), {"id": id}).first() is None:
+            raise Missing("That agent has just been removed.")
+
     def edit(self, id: str, given: AgentInput, if_match: str | None = None) -> Agent:
         for _ in range(_TRIES):
             # Rebuilt on each attempt, so that omitted fields come from the latest revision.

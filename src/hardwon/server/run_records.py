@@ -203,6 +203,7 @@ class Runs:
                 )
             self.timeline.add(db, id, 1, entry("user_message", text))
             self._queues.add_run(db, agent_id, id)
+            self._agents.hold(db, agent_id)  # Last, since its other new runs wait meanwhile.
 
         return write
 
@@ -372,4 +373,9 @@ def headline(text: str) -> str:
 def _row(run_id: str, seq: int, row: Entry) -> Row:
     summary = ": ".join(filter(None, [row.get("tool"), headline(row["text"])]))
     more = {"at": stamp(row["at"]), "id": f"{run_id}:{seq}", "seq": seq, "summary": summary}
-    return Row.model_validate(row | more)
+    aliases = {
+        "timestamp": more["at"],
+        "tool_name": row.get("tool"),
+        "tool_use_id": row.get("call_id"),
+    }
+    return Row.model_validate(row | more | aliases)
