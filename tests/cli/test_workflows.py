@@ -109,6 +109,17 @@ def test_run_takes_a_name_or_a_file_and_earns_no_receipt(store, home):
     assert not list(home.rglob("*.jsonl"))
 
 
+def test_check_and_the_refusal_name_the_judges_that_a_jury_needs(project):
+    (project / "jurors.py").write_text("yes, no = lambda q, s: 1.0, lambda q, s: 0.0\n")
+    jury = [node("judge", n, state={"a": "b"}, out="Q", provider=n, model="m") for n in "ab"]
+    file = written(flow(*jury, Q=yes_no("low")))
+    assert "Needs --lend-judge for: a/m, b/m." in cli("workflows", "check", file).stdout
+    assert "the judges 'a/m', 'b/m', which" in cli("workflows", "run", file).stderr
+    lent = ("--lend-judge", "a/m=py:jurors:yes", "--lend-judge", "b/m=py:jurors:no")
+    output = json.loads(cli("workflows", "run", file, *lent).stdout)
+    assert (output["a"], output["b"]) == ({"low": True}, {"low": False})
+
+
 def test_a_failed_run_says_that_its_results_are_kept(project):
     file = written(flow(node("code", "x", code="s => 1"), path="y"))
     result = cli("workflows", "run", file, "--allow-code")

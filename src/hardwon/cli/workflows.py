@@ -247,14 +247,21 @@ def _facts(workflow: Workflow) -> dict[str, Any]:
     return {
         "digest": workflow.digest,
         "tools": sorted(workflow.tools),
+        "judges": _named_judges(workflow),
         "executable": workflow.executable,
         "steps": draw(workflow),
     }
 
 
 def _needs(workflow: Workflow) -> list[str]:
-    tools = [f"Needs the tools: {', '.join(sorted(workflow.tools))}."] if workflow.tools else []
-    return [*tools, "Runs code, so it needs --allow-code."] if workflow.executable else tools
+    needs = [f"Needs the tools: {', '.join(sorted(workflow.tools))}."] if workflow.tools else []
+    if judges := _named_judges(workflow):
+        needs.append(f"Needs --lend-judge for: {', '.join(judges)}.")
+    return [*needs, "Runs code, so it needs --allow-code."] if workflow.executable else needs
+
+
+def _named_judges(workflow: Workflow) -> list[str]:
+    return sorted(filter(None, workflow.judges.values()))
 
 
 def _advice(code: str, workflow: Workflow, ports: Ports) -> str:

@@ -93,6 +93,13 @@ class Workflow:
     def output_schema(self) -> Any:
         return self.catalogs[""].resolved(self.document["output"]["schemaId"])
 
+    @property
+    def judges(self) -> dict[tuple[str | None, str | None], str]:
+        """The name of each judge that it asks, by provider and model. The host's own has none."""
+        askers = (nodes.asker(node) for _, node in self.nodes if nodes.needs_judge(node))
+        asked = ((each.get("provider"), each.get("model")) for each in askers)
+        return {each: "/".join(filter(None, each)) for each in asked}
+
     def unused_fields(self) -> list[Problem]:
         """Find the valid fields that may have no effect here, or that AgentRun would refuse."""
         faults = ((at, text) for at, node in self.nodes for text in nodes.caveats(node))
@@ -173,7 +180,7 @@ def unmet_needs(workflow: Workflow, ports: Ports) -> list[str]:
         found.append(f"This host has no SOP section {_names(missing)}. Leave out sopSection.")
     if ports.model is None and any(map(nodes.needs_model, every)):
         found.append("It has a model node, and this host gives no model. Name one, or do without.")
-    found += _unmet_judges(every, ports)
+    found += _unmet_judges(workflow, ports)
     filled = {name for n in every for name, text in n.get("env", {}).items() if is_filled(text)}
     if unsafe := frozenset(filter(UNSAFE_VARIABLES.fullmatch, filled)):
         found.append(
@@ -182,19 +189,18 @@ def unmet_needs(workflow: Workflow, ports: Ports) -> list[str]:
     return found
 
 
-def _unmet_judges(every: list[Node], ports: Ports) -> Iterator[str]:
-    askers = map(nodes.asker, filter(nodes.needs_judge, every))
-    for wanted in dict.fromkeys((each.get("provider"), each.get("model")) for each in askers):
-        if ports.judge_named(*wanted) is not None:
-            continue
-        if name := "/".join(filter(None, wanted)):
-            yield f"It asks the judge {name[:120]!r}, which this host has not lent. Lend it."
-        else:
-            yield "It asks a judge, and this host gives none. Name one, or do without."
+def _unmet_judges(workflow: Workflow, ports: Ports) -> Iterator[str]:
+    unmet = {name for asked, name in workflow.judges.items() if ports.judge_named(*asked) is None}
+    if named := frozenset(unmet - {""}):
+        judges, them = ("judges", "them") if len(named) > 1 else ("judge", "it")
+        names = _names(named, 120)
+        yield f"It asks the {judges} {names}, which this host has not lent. Lend {them}."
+    if "" in unmet:
+        yield "It asks a judge, and this host gives none. Name one, or do without."
 
 
-def _names(names: frozenset[str]) -> str:
-    return ", ".join(repr(name[:60]) for name in sorted(names)[:8])
+def _names(names: frozenset[str], most: int = 60) -> str:
+    return ", ".join(repr(name[:most]) for name in sorted(names)[:8])
 
 
 def _read(document: Any) -> Any:
