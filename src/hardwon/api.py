@@ -10,6 +10,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
         moves,
         overrides,
         reflect,
+        revert,
         shared_stores,
         undo,
     )
@@ -60,6 +62,7 @@ else:
     judging = LazyModule("hardwon.curation.judging")
     tally = LazyModule("hardwon.reflection.tally")
     reflect = LazyModule("hardwon.curation.reflect")
+    revert = LazyModule("hardwon.curation.revert")
     undo = LazyModule("hardwon.curation.undo")
     project_files = LazyModule("hardwon.exchange.project_files")
     apply = LazyModule("hardwon.purge.apply")
@@ -316,6 +319,19 @@ class Store(Editor):
         """
         self._catch_up_shared()
         return moves.undo_everywhere(self._sides(), check_run_id(run), spread=spread)
+
+    @resilient
+    def revert_all(self, changes: Sequence[str]) -> None:
+        """Do `revert` for one change in each of several stores, as `undo` makes, or for none."""
+        owners = {}
+        for change in changes:
+            sha = revert.commit_of(change)
+            found = (each for each in self.layers() if each.repo.view().ledger.has_commit(sha))
+            owners[change] = next(found, self)
+        for change, store in owners.items() if len(owners) > 1 else ():
+            store._change(partial(revert.check, change=change))
+        for change, store in owners.items():
+            store.revert(change)
 
     # Shared stores
 

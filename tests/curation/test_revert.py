@@ -6,6 +6,7 @@ import pytest
 
 import hardwon
 from tests.support.forge import Forge
+from tests.support.stock import prove
 from tests.support.stores import Judge, all_objects, assert_sound, git, propose, teach, texts, use
 
 OLD, NEW = "The limit is 60 calls a minute.", "The limit is 25 calls a minute."
@@ -46,6 +47,7 @@ def recorded(store, change):
         lambda store, id: store.edit("old", "There is no limit."),
         lambda store, id: store.pin("old"),
         lambda store, id: store.keep("old"),
+        lambda store, id: store.undo("r"),
     ],
 )
 def test_all_is_as_it_was_even_in_a_rebuilt_cache(store, decide):
@@ -174,3 +176,53 @@ def test_a_held_note_counts_as_accepted_only_once_it_is(pair):
     mine.accept(mine.held()[0].id, text=OLD)  # It repeats a note, so it gets no file.
     theirs.sync()
     assert mine.fates()[:3] == theirs.fates()[:3] == (1, 0, 0)
+
+
+@pytest.mark.parametrize("run", ["author", "first", "user"])
+def test_an_undone_runs_workflow_proof_and_uses_come_back(store, run):
+    prove(store)
+    teach(store, "user", OLD)
+    assert store.repo.view().ledger.use_counts()
+    before = (
+        state(store),
+        store.workflows(),
+        store.past_run(run),
+        store.repo.view().ledger.use_counts(),
+    )
+    change = recorded(store, lambda: store.undo(run))
+    store.revert(change)
+    assert (
+        state(store),
+        store.workflows(),
+        store.past_run(run),
+        store.repo.view().ledger.use_counts(),
+    ) == before
+    with pytest.raises(hardwon.Blocked):
+        store.revert(change)
+
+
+def test_taking_back_a_second_undo_leaves_the_first(store):
+    teach(store, "first", "Totals are in cents.")
+    teach(store, "second", "Exports need a header row.")
+    store.undo("first")
+    store.revert(recorded(store, lambda: store.undo("first", spread=True)))
+    assert store.past_run("first").undone
+    assert sorted(texts(store)) == ["Exports need a header row.", OLD]
+
+
+def test_an_undo_in_two_stores_is_taken_back_in_both_or_neither(store):
+    personal = hardwon.Store.personal(semantic=False)
+    moved, _ = teach(store, "two", "Answer briefly.", "Totals are in cents.").accepted
+    store.move(moved.id, "personal")
+    before = texts(store), texts(personal)
+    with store.recording() as changes:
+        store.undo("two")
+    assert (len(changes), texts(personal)) == (2, [])
+    store.revert_all(changes)
+    assert (texts(store), texts(personal)) == before
+    with store.recording() as changes:
+        store.undo("two")
+    personal.restore(moved.id)
+    with pytest.raises(hardwon.Blocked):
+        store.revert_all(changes)
+    assert store.past_run("two").undone

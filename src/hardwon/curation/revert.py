@@ -1,6 +1,6 @@
 """Revert one of a person's changes, so that notes, review queue and counts are as they were."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import get_args
@@ -17,6 +17,7 @@ from hardwon.store.trailers import Record, parse_message
 
 _recorded: ContextVar[list[str] | None] = ContextVar("changes", default=None)
 _CONSENTS: tuple[Consent, ...] = get_args(Consent)
+_NO_QUEUE = "none"  # The change made the store's first review entry.
 _CHANGED = "It has changed again since, so nothing was undone."
 
 
@@ -38,9 +39,8 @@ def record(draft: Draft, sha: str | None) -> None:
     """
     changes = _recorded.get()
     if changes is not None and sha and _is_revertible(draft.records()):
-        changes.append(
-            " ".join([f"{sha}.{draft.queue.sha if draft.review else ''}", *_consents(draft)])
-        )
+        queue = (draft.queue.sha or _NO_QUEUE) if draft.review else ""
+        changes.append(" ".join([f"{sha}.{queue}", *_consents(draft)]))
 
 
 def _consents(draft: Draft) -> Iterator[str]:
@@ -70,10 +70,17 @@ def revert(draft: Draft, change: str) -> list[tuple[Note, Consent | None]]:
             raise Blocked(_CHANGED)
         # An edit stays in the history, since runs may have been given its words.
         draft.log(*((verb, subject) if verb == "edited" else ("reverted", subject, verb)))
+    for run in (each.run for each in records if each.act == "undone" and each.run):
+        # Undoing a run again does not mark it again, so taking that back leaves the mark.
+        if any((e.verb, e.sha) == ("undone", sha) for e in ledger.events_of_run(run)):
+            draft.reinstated.append(run)
+    if not (draft.events or draft.reinstated):
+        raise Blocked(_CHANGED)
     draft.write(files := _put_back(objects, commit.parents[0], sha, draft.view.sha))
     if queue:
-        after = _child(objects, queue, draft.queue.sha)
-        for path, data in _put_back(objects, queue, after, draft.queue.sha).items():
+        before = None if queue == _NO_QUEUE else queue
+        after = _child(objects, before, draft.queue.sha)
+        for path, data in _put_back(objects, before, after, draft.queue.sha).items():
             if data is None:
                 draft.review[path] = None
             else:
@@ -90,23 +97,36 @@ def revert(draft: Draft, change: str) -> list[tuple[Note, Consent | None]]:
     ]
 
 
+def check(draft: Draft, change: str) -> None:
+    """Raise what `revert` would, and leave the draft as it is."""
+    revert(Draft(draft.context, draft.guard, draft.role, draft.judge), change)
+
+
+def commit_of(change: str) -> str:
+    return change.partition(".")[0]
+
+
 def _is_revertible(records: list[Record]) -> bool:
     """A run has `undo`, and a person's own note `retire`, after which it can still be purged."""
     verbs = {event.verb for each in records for event in each.events}
-    is_own = all(each.act in (None, "reviewed") for each in records)
-    return is_own and bool(verbs) and verbs.isdisjoint(("added", "reverted"))
+    acts = {each.act for each in records}
+    is_own = acts <= {None, "reviewed", "undone"}
+    return is_own and bool(verbs or "undone" in acts) and verbs.isdisjoint(("added", "reverted"))
 
 
-def _put_back(objects: Objects, before: str, after: str, now: str) -> dict[str, bytes | None]:
+def _put_back(
+    objects: Objects, before: str | None, after: str, now: str
+) -> dict[str, bytes | None]:
     paths = [delta.path for delta in objects.diff(before, after) if delta.path != INDEX]
-    old, new, current = map(objects.files, (before, after, now))
+    old: Mapping[str, bytes] = objects.files(before) if before else {}
+    new, current = map(objects.files, (after, now))
     if any(current.get(path) != new.get(path) for path in paths):
         raise Blocked(_CHANGED)
     return {path: old.get(path) for path in paths}
 
 
-def _child(objects: Objects, parent: str, tip: str) -> str:
+def _child(objects: Objects, parent: str | None, tip: str) -> str:
     for sha in objects.ancestors(tip) if tip else ():
-        if list(objects.commit(sha).parents) == [parent]:
+        if list(objects.commit(sha).parents) == ([parent] if parent else []):
             return sha
     raise Blocked(_CHANGED)

@@ -276,9 +276,13 @@ def is_own_job(view: View, pin: Pin, name: str, sha256: str, repo: Repository | 
     rows = view.ledger.workflow_runs(name, clean)
     found = {run: proves(recorded, failed, served) for run, recorded, failed, served in rows}
     if sum(found.values()) < _RUNS_NEEDED and repo and repo.is_worker:
+        reinstated = set()
         for record in _records_of(clean - found.keys(), name, view.sha, repo):
             served = any((e.verb, e.detail) == ("served", "frozen") for e in record.events)
-            failed = record.act == "undone" or record.outcome not in (None, "success")
+            if record.act == "reinstated":
+                reinstated.add(record.run)
+            undone = record.act == "undone" and record.run not in reinstated
+            failed = undone or record.outcome not in (None, "success")
             if record.run and (record.act == "curated" or failed):
                 found.setdefault(record.run, proves(record.job, failed, served))
     return sum(found.values()) >= _RUNS_NEEDED

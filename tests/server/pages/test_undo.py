@@ -133,6 +133,22 @@ def test_in_review_a_key_never_lands_on_a_note_that_was_skipped(store, page, rej
     assert len(store.held(rejected=rejected)) == 1
 
 
+def test_undoing_a_run_is_undone(store, page):
+    teach(store, "first", OLD)
+    teach(store, "second", "Totals are in cents.")
+    before = texts(store), store.held(), store.past_run("first")
+    page.goto("/runs/first")
+    for _ in range(2):
+        press(page, "Undo")
+        page.get_by_role("checkbox").check()
+        press(page, "Undo this run")
+        says(page, "1 retired, 1 suspended")
+        undo(page)
+        expect(page.locator(".badge", has_text="undone")).to_have_count(0)
+        assert (texts(store), store.held(), store.past_run("first")) == before
+    assert_sound(store)
+
+
 def test_a_run_that_is_undone_before_it_is_curated_says_just_that(store, page):
     propose(store, "waiting", OLD, NEW, "Totals are in cents.")
     page.goto("/runs/waiting")

@@ -153,6 +153,10 @@ class PageRequest:
         finally:
             _warnings.reset(token)
 
+    def all_changes(self) -> str:
+        """Return the changes that the request made, one in each store, for a single Undo."""
+        return ",".join(self._changes)
+
     def action(self, choices: Mapping[str, _Item]) -> _Item:
         """Return the choice that the form's `do` field names."""
         if (choice := choices.get(self.form.get("do", ""))) is None:

@@ -64,10 +64,12 @@ def act(
     change = request.action({"undo": _undo, "outcome": _report})
     try:
         with request.changing() as store:
+            is_curated = find(store, request.name) is not None
             message = change(store, request)
     except HardwonError as error:
         return show(request, error)
-    return request.redirect_with(message, request.here())
+    changes = request.all_changes() if is_curated else ""  # A dropped proposal is gone.
+    return request.redirect_with(message, request.here(), change=changes)
 
 
 def _undo(store: Store, request: PageRequest) -> str:

@@ -54,7 +54,7 @@ def undo(request: PageRequest) -> Response:
     if (change := request.form.get("change", "")).startswith(note_pages.MOVED):
         return note_pages.move_back(request, change)
     with request.changing() as store:
-        store.revert(change)
+        store.revert_all(change.split(","))
     card = quote(request.form.get("card", ""), safe="")
     to = local_address(request.form.get("next", "")) + (card and f"#{card}")
     return request.redirect_with("Undone.", to)
