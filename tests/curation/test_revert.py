@@ -226,3 +226,26 @@ def test_an_undo_in_two_stores_is_taken_back_in_both_or_neither(store):
     with pytest.raises(hardwon.Blocked):
         store.revert_all(changes)
     assert store.past_run("two").undone
+
+
+@pytest.mark.parametrize("how", ["pushed", "requested", "merged"])
+@pytest.mark.parametrize("run", ["taught", "author"])
+def test_an_undo_that_is_taken_back_is_so_for_a_colleague_too(pair, forge, run, how):
+    mine, theirs = pair
+    teach(prove(mine), "taught", "Totals are in cents.")
+    if how != "pushed":
+        forge.protect()
+    change = recorded(mine, lambda: mine.undo(run))
+    if how == "merged":
+        forge.merge(how="squash")
+        mine.sync()
+    elif how == "pushed":
+        theirs.add("Exports need a header row.")
+    mine.revert(change)
+    for branch in forge.branches() if how != "pushed" else ():
+        forge.merge(branch, how="squash")
+    for each in pair:
+        each.sync()
+        assert not each.past_run(run).undone
+        assert "Totals are in cents." in texts(each)
+        assert each.workflows()[0].status == "active"
