@@ -10,7 +10,7 @@ import sys
 import pytest
 from mcp import Client, StdioServerParameters
 
-from hardwon import Invalid, Store
+from hardwon import FormatError, Invalid, Missing, Store
 from hardwon.integrations.hooks import notices
 from hardwon.store.across import read_clashes, save_clashes
 from hardwon.store.pointer import read_pointer, read_shared
@@ -198,6 +198,24 @@ def test_a_shared_store_is_sent_no_rules_and_one_that_breaks_blocks_nothing(join
     assert later.recall("proxy") != ""
     assert Store.open(joined.path).resume_run("later").remind("curl x") == ""
     assert "3128" not in joined.start_run("next").section
+
+
+@pytest.mark.parametrize("left", [None, b"", bytes(90)])
+def test_a_power_cut_never_leaves_a_run_without_its_shared_stores(joined, left, monkeypatch):
+    flushed, fsync = set(), os.fsync
+    monkeypatch.setattr(os, "fsync", lambda fd: flushed.add(os.fstat(fd).st_ino) or fsync(fd))
+    idle, busy = joined.start_run("idle"), joined.start_run("busy")
+    flushed.clear()
+    busy.learn("correction", "The linter needs its cache folder to exist.")
+    assert (busy.folder / "shared.json").stat().st_ino in flushed
+    for file in (run.folder / "shared.json" for run in (idle, busy)):
+        file.unlink() if left is None else file.write_bytes(left)
+    with pytest.raises(FormatError, match="is damaged"):
+        joined.resume_run("busy")
+    with pytest.raises(Missing):
+        joined.resume_run("idle")
+    joined.start_run("idle")
+    assert "3128" in joined.resume_run("idle").recall("proxy")
 
 
 def test_a_purged_value_leaves_the_pins_of_shared_stores(store, company, remote):

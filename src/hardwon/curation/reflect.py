@@ -39,7 +39,7 @@ from hardwon.runs.rule_files import Agent
 from hardwon.runs.rules import RuleText, all_rules
 from hardwon.runs.visible_notes import VisibleNotes
 from hardwon.store.costs import record_costs
-from hardwon.store.places import remember_layer, remember_places
+from hardwon.store.places import remember_layers, remember_places
 
 Wanted = Callable[[Source], bool]
 Layers = Callable[[bool], Sequence[Context]]
@@ -268,7 +268,7 @@ class _Pass:
         """It has no judge of its own, so catching up with the remote costs no call."""
         if (root := context.repo.root) not in self._publishers:
             if root != self._project.repo.root:
-                remember_layer(self._project.repo.private, root)
+                remember_layers(self._project.repo.private, [root])
                 remember_places(context.repo.private, [self._folder.make()])
             self._publishers[root] = Publisher(context, context.guard())
             self._publishers[root].catch_up()

@@ -21,6 +21,8 @@ LEARNINGS_DIR = "learnings"
 
 # What a run keeps outside git. Runs write these, and a purge must find every one.
 PIN, JOURNAL, RUN_LOCK = "learning.json", "journal.jsonl", "learning.lock"
+# Format 1 of the pin has no field for shared stores, and a reader refuses unknown fields.
+SHARED_PINS = "shared.json"
 COPY_FOLDER, COPY_LOCK = ".learning", ".lock"
 COPY_MARK = b"# A copy of hardwon's notes."
 # Once the root has this many notes, new ones go to `shard_path`.

@@ -15,15 +15,15 @@ from typing import IO, Any, NamedTuple
 from hardwon.errors import FormatError, Refusal, warn
 from hardwon.files import StrPath, flush, locked, make_folder, refuse_links, sync, write_file
 from hardwon.git.refs import RUNS
-from hardwon.notes.layout import JOURNAL, PIN, RUN_LOCK, check_run_id, is_run_id
+from hardwon.notes.layout import JOURNAL, PIN, RUN_LOCK, SHARED_PINS, check_run_id, is_run_id
 from hardwon.notes.note import Candidate
 from hardwon.notes.triggers import LABELS
 from hardwon.store.repository import Repository
 
 _VERSION = 1
 _PAGES = "read.jsonl"
-# Format 1 of the pin has no field for shared stores, and a reader refuses unknown fields.
-_SHARED = "shared.json"
+# A pin starts with this if it is not whole without SHARED_PINS, which a power cut may lose.
+_HAS_SHARED = b"\n"
 # A host may name a folder that others can enter.
 _PRIVATE = 0o600
 # The journal has this entry once the pin and the folder are durable.
@@ -146,14 +146,15 @@ class RunFolder:
     def read_pin(self) -> Pin | None:
         if not (data := self._read(PIN)):
             return None
+        shared = self._read(SHARED_PINS)
         try:
             fields = json.loads(data)
-            fields["shared"] = json.loads(shared) if (shared := self._read(_SHARED)) else ()
+            fields["shared"] = json.loads(shared) if shared or data[:1] == _HAS_SHARED else ()
             if fields.pop("version") == _VERSION and _is_well_formed(pin := Pin(**fields)):
                 return pin
         except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
-            # A power cut leaves whole sectors, some of them blank.
-            if (b"\0" in data or len(data) % 512 == 0) and not self._has_more_to_lose():
+            is_torn = _is_torn(data) or (data[:1] == _HAS_SHARED and _is_torn(shared))
+            if is_torn and not self._has_more_to_lose():
                 return None
         raise FormatError(f"{self.path / PIN} is damaged or too new. Start under a new run id.")
 
@@ -163,9 +164,13 @@ class RunFolder:
     def write_pin(self, pin: Pin, *, durable: bool = True) -> None:
         """Write the pin. If not `durable`, it is flushed before the first entry that is."""
         fields = {"version": _VERSION, **pin._asdict()}
-        if shared := fields.pop("shared"):
-            write_file(self.path / _SHARED, json.dumps(shared).encode(), mode=_PRIVATE)
-        write_file(self.path / PIN, json.dumps(fields).encode(), mode=_PRIVATE, durable=durable)
+        # After a power cut, an earlier start's file must not come back and pass for this one's.
+        shared, replaces = fields.pop("shared"), os.path.exists(f"{self.path}/{SHARED_PINS}")
+        if shared or replaces:
+            data = json.dumps(shared).encode()
+            write_file(self.path / SHARED_PINS, data, mode=_PRIVATE, durable=durable or replaces)
+        data = (_HAS_SHARED if shared else b"") + json.dumps(fields).encode()
+        write_file(self.path / PIN, data, mode=_PRIVATE, durable=durable)
         if durable:
             sync(self.path.parent)
 
@@ -175,7 +180,8 @@ class RunFolder:
             if not (self.path / PIN).exists():
                 return
             with self._open(JOURNAL) as journal:
-                sync(self.path / PIN, self.path, self.path.parent)
+                shared = filter(os.path.exists, [self.path / SHARED_PINS])
+                sync(*shared, self.path / PIN, self.path, self.path.parent)
                 journal.write(_line(_FLUSHED))
         self._flushed = True
 
@@ -386,6 +392,11 @@ def drop_private_rules(repo: Repository, held_runs: Callable[[], Collection[str]
 def _rules_folder(repo: Repository) -> Path:
     refuse_links(repo.private, "rules")
     return repo.private / "rules"
+
+
+def _is_torn(data: bytes) -> bool:
+    """Whether a power cut may have left this: whole sectors or none, some of them blank."""
+    return b"\0" in data or len(data) % 512 == 0
 
 
 def _is_well_formed(pin: Pin) -> bool:

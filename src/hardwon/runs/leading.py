@@ -40,7 +40,7 @@ def place_of(folder: Path) -> Place:
 def leading_rows(view: View, costs: Mapping[str, int], place: Place, each: int) -> list[int]:
     """Return up to `each` rows of repeated mistakes, worst first, then as many that fit a place."""
     fitting = [*_scoped(view, place.folder)]
-    for name in (place.branch, " ".join(place.folder[-2:])):
+    for name in filter(None, [place.branch, " ".join(place.folder[-2:])]):
         fitting += _named(view, name, each)
     costly = queries.costliest(view, costs, each)
     rows = list(dict.fromkeys([*costly, *list(dict.fromkeys(fitting))[:each]]))

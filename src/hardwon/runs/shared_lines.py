@@ -1,11 +1,16 @@
 """Choose the lines of the shared stores, which compete with the project's for a section."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, groupby, islice, zip_longest
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, islice, zip_longest
+from typing import TYPE_CHECKING
 
-from hardwon.runs.visible_notes import Budget, Line, VisibleNotes, Wanted
+from hardwon.runs.visible_notes import Budget, Line, VisibleNotes, Wanted, doubted_last
 from hardwon.store import queries
 from hardwon.store.view import LIVE, View
+
+if TYPE_CHECKING:
+    from hardwon.search.finder import Found
 
 # However relevant the shared notes are, the project's own may have this share of the budget.
 _LEAST_OWN = 0.3
@@ -25,15 +30,23 @@ def choose_shared(
     """Return each store's lines: pinned notes, those most relevant to the task, then the rest."""
     size = max(wanted.size - _FRAME_SIZE - _HEADING_SIZE * len(stores), 1)
     count = max(wanted.lines - len(stores), 1)
-    relevant = _most_relevant({"": own, **stores}, wanted)
-    theirs = [pick for pick in relevant if pick[0]]
-    need = _need(own.view, wanted._replace(size=size, lines=count))
-    share = shared_share(need, (len(relevant) - len(theirs)) / count, len(theirs) / count)
-    pinned = _in_turn({name: queries.marked(each.view, "pinned") for name, each in stores.items()})
-    picks = chain(pinned, theirs, _without_task(stores, wanted))
+    every = {"": own, **stores} if wanted.task.strip() else {}
+    found = {name: _trusted(each, wanted) for name, each in every.items()}
+    places = _places(found, wanted.lines)
+    need, ours = _need(own.view, wanted._replace(size=size, lines=count)), places.pop("", 0)
+    share = shared_share(need, ours / count, sum(places.values()) / count)
+    batch = min(_BATCH * 2, int(count * share) + 1)
+    pinned = {name: queries.marked(each.view, "pinned") for name, each in stores.items()}
+    relevant = [(name, row) for name, most in places.items() for row in found[name].best(most)]
+    relevant.sort(key=lambda pick: -found[pick[0]].scores[pick[1]])
+    step = batch // len(stores) + 1
+    rest = {
+        name: doubted_last(each.view, _without_task(each, wanted, step), step)
+        for name, each in stores.items()
+    }
     owners: dict[str, str] = {}
     budget = Budget(int(size * share), int(count * share), wanted.measure)
-    budget.fill(_lines(stores, picks, owners, min(_BATCH * 2, int(count * share) + 1)))
+    budget.fill(_lines(stores, chain(_in_turn(pinned), relevant, _in_turn(rest)), owners, batch))
     return {name: [each for each in budget.lines if owners[each.text] == name] for name in stores}
 
 
@@ -58,30 +71,44 @@ def _need(view: View, wanted: Wanted) -> float:
     return max((len(listing.lines) + unlisted + 1) / wanted.lines, 1.1 * size / wanted.size)
 
 
-def _most_relevant(stores: Mapping[str, VisibleNotes], wanted: Wanted) -> list[Pick]:
-    """Return as many of all the stores' notes as a section holds. The earlier store wins a tie."""
-    found = []
-    for name, visible in stores.items() if wanted.task.strip() else ():
-        scores = visible.scored(wanted.task, wanted.lines)
-        low = queries.doubted(visible.view, list(scores)) if scores else ()
-        found += [(score, name, row) for row, score in scores.items() if row not in low]
-    found.sort(key=lambda each: -each[0])
-    return [(name, row) for _, name, row in found[: wanted.lines]]
+def _trusted(visible: VisibleNotes, wanted: Wanted) -> "Found":
+    """Return a store's notes that are relevant to the task and not doubted, ranked by score."""
+    found = visible.relevant(wanted.task, wanted.lines)
+    low = queries.doubted(visible.view, list(found.scores))
+    if found.db and not low:
+        return found
+    best = [row for row in found.best(wanted.lines) if row not in low]
+    best.sort(key=lambda row: -found.scores[row])  # A search by meaning has an order of its own.
+    return found._replace(scores={row: found.scores[row] for row in best}, db=None)
 
 
-def _without_task(stores: Mapping[str, VisibleNotes], wanted: Wanted) -> Iterator[Pick]:
-    """Yield the stores' notes in turn: those that lead, the newest few, then the most used."""
-    orders = {}
-    for name, visible in stores.items():
-        view = visible.view
-        rows = visible.leading(wanted.lines, wanted.place)
-        rows += [row for _, row in queries.newest_first(view, _NEWEST, corrections=False)]
-        rows += [row for row, _, _ in queries.most_used(view, 0, wanted.lines)]
-        orders[name] = sorted(dict.fromkeys(rows), key=queries.doubted(view, rows).__contains__)
-    yield from _in_turn(orders)
+def _places(found: Mapping[str, "Found"], count: int) -> dict[str, int]:
+    """Return how many of the `count` best notes each store has. The earlier store wins a tie."""
+    scores = {name: sorted(each.scores.values())[-count:] for name, each in found.items()}
+    best = sorted(chain(*scores.values()))[-count:]
+    least = best[0] if best else 0
+    tied, places = bisect_right(best, least), {}
+    for name, each in scores.items():
+        above = bisect_right(each, least)
+        won = min(above - bisect_left(each, least), tied)
+        places[name], tied = len(each) - above + won, tied - won
+    return places
 
 
-def _in_turn(orders: Mapping[str, Sequence[int]]) -> Iterator[Pick]:
+def _without_task(visible: VisibleNotes, wanted: Wanted, usual: int) -> Iterator[int]:
+    """Yield the notes that lead, the newest few, then the most used: the `usual` many at first."""
+    view = visible.view
+    rows = visible.leading(wanted.lines, wanted.place)
+    rows += [row for _, row in queries.newest_first(view, _NEWEST, corrections=False)]
+    given = 0
+    for limit in (min(usual, wanted.lines), wanted.lines):
+        rows += [row for row, _, _ in queries.most_used(view, 0, limit)]
+        rows = list(dict.fromkeys(rows))
+        yield from rows[given:]
+        given = len(rows)
+
+
+def _in_turn(orders: Mapping[str, Iterable[int]]) -> Iterator[Pick]:
     for rows in zip_longest(*orders.values()):
         yield from ((name, row) for name, row in zip(orders, rows, strict=True) if row is not None)
 
@@ -94,8 +121,9 @@ def _lines(
     while some := list(islice(picks, batch)):
         read = {
             (name, line.rows[0]): line
-            for name, group in groupby(sorted(some), key=lambda pick: pick[0])
-            for line in stores[name].lines_of([row for _, row in group])
+            for name, visible in stores.items()
+            if (rows := [row for owner, row in some if owner == name])
+            for line in visible.lines_of(rows)
         }
         for pick in some:
             # Two stores may have the same note.
@@ -103,4 +131,4 @@ def _lines(
                 said.add(line.text)
                 text = line.text.replace("](", f"]({pick[0]}/", 1)
                 owners[text] = pick[0]
-                yield line._replace(text=text)
+                yield Line(text, line.rows, line.ids)

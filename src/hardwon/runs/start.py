@@ -32,7 +32,7 @@ from hardwon.runs.section import Section, size_in_bytes, size_in_characters
 from hardwon.runs.visible_notes import VisibleNotes, Wanted
 from hardwon.store import refreshing
 from hardwon.store.config import MIN_BUDGET, Config
-from hardwon.store.places import remember_layer, remember_places
+from hardwon.store.places import remember_layers, remember_places
 from hardwon.store.view import LIVE, View, text_digest
 
 # Most hooks and quick commands need none of these, so each loads on first use.
@@ -272,9 +272,11 @@ def _record_for_purge(context: Context, options: StartOptions, elsewhere: Path |
     """Record where each layer's text is about to be copied, so that a purge finds it."""
     private = context.repo.private
     remember_places(private, filter(None, [options.into, elsewhere]))
-    for layer in options.layers.values():
-        remember_places(layer.repo.private, [elsewhere or private / "runs"])
-        remember_layer(private, layer.repo.root)
+    if repos := [layer.repo for layer in options.layers.values()]:
+        runs = [elsewhere or private / "runs"]
+        for repo in repos:
+            remember_places(repo.private, runs)
+        remember_layers(private, [repo.root for repo in repos])
 
 
 def _folder_of(context: Context, id: str, place: StrPath | None) -> RunFolder:

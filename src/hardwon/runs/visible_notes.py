@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from itertools import chain, groupby, islice
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from hardwon.errors import warn
 from hardwon.guard.guard import Guard
@@ -24,6 +24,9 @@ from hardwon.store.costs import read_costs
 from hardwon.store.stale_marks import caveat, read_marks
 from hardwon.store.view import LIVE, Listing, View
 from hardwon.store.word_index import split
+
+if TYPE_CHECKING:
+    from hardwon.search.finder import Found
 
 # When not everything fits: the main ranking's share of the budget, and the share that is reserved
 # for each of new corrections, new notes and the index's own prose.
@@ -96,7 +99,7 @@ class VisibleNotes:
         self.view = view
         self._under = under
         self._asked = "", False, 0
-        self._found: dict[int, float] = {}
+        self._found: Found | None = None
         self._scores: dict[str, float] = {}
         self._context = context
         self._guard = guard
@@ -155,15 +158,15 @@ class VisibleNotes:
         self.warn_skipped([f"{path}: It holds a known secret." for path in sorted(reader.unsafe)])
         return lines
 
-    def scored(self, query: str, limit: int, *, pad: bool = False) -> dict[int, float]:
-        """Return the rows that are relevant to a query, best first, each with its score."""
+    def relevant(self, query: str, limit: int, *, pad: bool = False) -> "Found":
+        """Return the rows that are relevant to a query: at least the best `limit` of them."""
         # A section asks twice: to weigh this store against the shared ones, and for its lines.
-        if self._asked[:2] != (query, pad) or self._asked[2] < limit:
+        if self._found is None or self._asked[:2] != (query, pad) or self._asked[2] < limit:
             view, context, self._asked = self.view, self._context, (query, pad, limit)
-            self._found = context.searcher.scored(
+            self._found = context.searcher.find(
                 view.db, query, view.mask, limit, semantic=context.semantic, pad=pad
             )
-        return dict(islice(self._found.items(), max(limit, 0)))
+        return self._found
 
     def score(self, note: Note) -> float:
         """Return how relevant a note was that `search` or `bearing_on` has just returned."""
@@ -237,10 +240,10 @@ class VisibleNotes:
             warn(f"Skipped {more} more files. Run 'hardwon doctor' to see them all.")
 
     def _rows(self, query: str, limit: int, *, pad: bool = False) -> list[int]:
-        return list(self.scored(query, limit, pad=pad))
+        return self.relevant(query, limit, pad=pad).best(limit)
 
     def _keep_scores(self, notes: Mapping[int, Note]) -> list[Note]:
-        scores = self._found
+        scores = self._found.scores if self._found else {}
         self._scores = {note.path: scores[row] for row, note in notes.items() if row in scores}
         return list(notes.values())
 
@@ -314,7 +317,7 @@ def _choose(
         relevant = search(count) if task.strip() else ()
         if spare := len(queries.doubted(view, relevant)):
             relevant = search(count + spare)
-        rest = chain(_doubted_last(view, relevant), _doubted_last(view, _by_use(view)))
+        rest = chain(doubted_last(view, relevant), doubted_last(view, _by_use(view)))
         ranked = reader.of(chain(leading, rest))
         room = max(int(count * _RESERVED_SHARE), 1)
         budget.fill(ranked, _MAIN_SHARE)
@@ -329,10 +332,10 @@ def _choose(
     return Choice(budget.lines, cut, sorted(reader.unsafe))
 
 
-def _doubted_last(view: View, rows: Iterable[int]) -> Iterator[int]:
+def doubted_last(view: View, rows: Iterable[int], step: int = 200) -> Iterator[int]:
     """Yield the rows in order, but those that the judge doubted after all the rest."""
     rows, waiting = iter(rows), list[int]()
-    while batch := list(islice(rows, 200)):
+    while batch := list(islice(rows, step)):
         low = queries.doubted(view, batch)
         waiting += (row for row in batch if row in low)
         yield from (row for row in batch if row not in low)

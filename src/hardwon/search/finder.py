@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from functools import cache
 from heapq import nlargest
 from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from hardwon.errors import Missing
 from hardwon.search import model_files
@@ -22,6 +23,20 @@ if TYPE_CHECKING:
 _RETRY_SECONDS = 300
 # For fewer results than this, a heap is quicker than a sort.
 _FEW = 32
+
+
+class Found(NamedTuple):
+    """The rows that a search found. Putting them in order costs a query, so that waits."""
+
+    scores: dict[int, float]
+    """By row, a score that can be compared with another store's."""
+    db: Connection | None = None
+    """Where the paths are that break ties, or None if the rows are in order already."""
+
+    def best(self, limit: int) -> list[int]:
+        if self.db is None or limit <= 0:
+            return list(islice(self.scores, max(limit, 0)))
+        return _best(self.db, self.scores, limit)
 
 
 class Searcher:
@@ -50,21 +65,20 @@ class Searcher:
         This never downloads, and embeds only a small backlog: see `prepare`. With `pad`, a search
         by meaning fills the list with the nearest rows, however far they are.
         """
-        return list(self.scored(db, query, mask, limit, semantic=semantic, pad=pad))
+        return self.find(db, query, mask, limit, semantic=semantic, pad=pad).best(limit)
 
-    def scored(
+    def find(
         self, db: Connection, query: str, mask: bytes, limit: int, *, semantic: bool, pad: bool
-    ) -> dict[int, float]:
-        """Do as `search`, and give each row a score that can be compared with another store's."""
+    ) -> Found:
+        """Do as `search`, but return scores: those of at least the best `limit` rows."""
         if limit <= 0 or 1 not in mask or not query.strip():
-            return {}
+            return Found({})
         if semantic and semantic_is_on():
             with self._keyword_fallback():
                 if not model_files.is_downloaded(model_files.model_folder()):
                     raise self._no_model()
-                return self._current(db).search(db, query, mask, limit, pad=pad)
-        scores = match(db, query, mask, widen=True).scores
-        return {row: scores[row] for row in _best(db, scores, limit)}
+                return Found(self._current(db).search(db, query, mask, limit, pad=pad))
+        return Found(match(db, query, mask, widen=True).scores, db)
 
     def prepare(self, db: Connection, progress: Callable[[str], None] | None = None) -> None:
         """Download the model and embed every note. Once that is done, it costs next to nothing.

@@ -78,7 +78,8 @@ def ends(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most * 2 // 3]} {text[-(most // 3) :]}"
 
 
-def _query_words(query: str) -> list[str]:
+@lru_cache(maxsize=1)  # Each of a run's stores is asked the same.
+def _query_words(query: str) -> Sequence[str]:
     """Drop a query's stop words. Of very many words, keep its ends and the longest between."""
     query = ends(query, _QUERY_CHARACTERS)
     every = word_index.split(query)
@@ -93,7 +94,7 @@ def _query_words(query: str) -> list[str]:
     return [*chosen[:third], *chosen[-third:], *longest]
 
 
-def _look_up(db: Connection, chosen: list[str], mask: bytes, most: int) -> dict[str, list[int]]:
+def _look_up(db: Connection, chosen: Sequence[str], mask: bytes, most: int) -> dict[str, list[int]]:
     """Look up each word's entries. A word with `most` or more is dropped if enough are rarer."""
     stems = word_index.stems(db, chosen)
     entries = word_index.Entries(db, stems.values(), mask)

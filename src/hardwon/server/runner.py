@@ -20,7 +20,7 @@ from hardwon.host.json_values import as_text
 from hardwon.host.lifecycle import Lifecycle
 from hardwon.host.mcp_server import ToolHost
 from hardwon.judges.questions import Judge
-from hardwon.notes.layout import JOURNAL, PIN
+from hardwon.notes.layout import JOURNAL, PIN, SHARED_PINS
 from hardwon.server import curator
 from hardwon.server.agent_records import Agents
 from hardwon.server.agent_stores import AgentStores
@@ -213,6 +213,7 @@ class Runner:
             lifecycle = steps.seed(job, open_store)
         if lifecycle.run:
             attempt.learning = curator.seeded(lifecycle.run.sha)
+            self._mirror(attempt, folder, SHARED_PINS)
             self._mirror(attempt, folder, PIN)
         return lifecycle
 

@@ -8,9 +8,12 @@ from hardwon.notes.note import Note
 from hardwon.store.cache import transaction
 from hardwon.store.view import IDLE, LIVE, View, mark_of, text_digest
 
-_KEYS = "SELECT id, note_id, lower(slug), digest FROM docs WHERE "
+_COLUMNS = "d.id, note_id, lower(slug), digest"
+# A join, since SQLite builds a table for each IN, which takes longer than a few dozen lookups.
+_KEYS = f"SELECT {_COLUMNS} FROM json_each(?) CROSS JOIN docs d ON "
 _IN = "IN (SELECT value FROM json_each(?))"
 _BATCH = 500
+_VALUES_STEP = 16
 
 
 def overridden(view: View, rows: Sequence[int], by: View) -> set[int]:
@@ -21,20 +24,23 @@ def overridden(view: View, rows: Sequence[int], by: View) -> set[int]:
     hidden, clashes = set(), read_clashes(by)
     for start in range(0, len(rows) if LIVE in by.mask else 0, _BATCH):
         some = json.dumps(list(rows[start : start + _BATCH]))
-        theirs = view.db.execute(f"{_KEYS}id {_IN}", (some,)).fetchall()
+        theirs = view.db.execute(f"{_KEYS}d.id = value", (some,)).fetchall()
         theirs += [
             (*keys, bytes.fromhex(clashes[digest.hex()]))
-            for *keys, digest in theirs
-            if clashes and digest.hex() in clashes
+            for *keys, digest in (theirs if clashes else ())
+            if digest.hex() in clashes
         ]
         _, ids, slugs, digests = zip(*theirs, strict=True)
+        # Each number of values is another statement, and preparing one costs more than running it.
+        digests += (None,) * (-len(digests) % _VALUES_STEP)
         found = by.db.execute(
-            f"{_KEYS}note_id {_IN} UNION ALL {_KEYS}slug COLLATE NOCASE {_IN}"
-            f" UNION ALL {_KEYS}digest IN ({','.join('?' * len(digests))})",
+            f"{_KEYS}note_id = value UNION ALL {_KEYS}slug = value COLLATE NOCASE"
+            f" UNION ALL SELECT {_COLUMNS} FROM (VALUES {','.join(['(?)'] * len(digests))})"
+            " CROSS JOIN docs d ON digest = column1",
             (json.dumps(ids), json.dumps(slugs), *digests),
         )
         own = {key for row, *keys in found if mark_of(by.mask, row) == LIVE for key in keys}
-        hidden |= {row for row, *keys in theirs if not own.isdisjoint(keys)}
+        hidden |= {row for row, *keys in (theirs if own else ()) if not own.isdisjoint(keys)}
     return hidden
 
 

@@ -16,7 +16,9 @@ _TIDY_BYTES = 256 * 1024
 
 def remember_places(private: Path, folders: Iterable[Path]) -> None:
     """Record the folders that the list lacks, durably: a copy may outlive a power cut."""
-    if not (lines := _render(folder for folder in folders if not _is_listed(private, folder))):
+    wanted = [_render([folder]) for folder in folders]
+    listed = _read(private) if wanted else b""
+    if not (lines := b"".join(line for line in wanted if line not in listed)):
         return
     make_folder(private)
     with locked(private / _LOCK), (private / _LIST).open("ab") as file:
@@ -29,22 +31,21 @@ def remember_places(private: Path, folders: Iterable[Path]) -> None:
 
 def places(private: Path) -> list[Path]:
     found = set()
-    with suppress(FileNotFoundError):
-        for line in set((private / _LIST).read_bytes().replace(b"\0", b"\n").split(b"\n")):
-            with suppress(ValueError):  # Blank, or cut short by a crash.
-                found.add(Path(json.loads(line)))
+    for line in set(_read(private).replace(b"\0", b"\n").split(b"\n")):
+        with suppress(ValueError):  # Blank, or cut short by a crash.
+            found.add(Path(json.loads(line)))
     return sorted(filter(os.path.isdir, found))
 
 
-def remember_layer(private: Path, root: Path) -> None:
-    """Record a further store that a run is about to use, such as a personal one."""
-    remember_places(private / _LAYERS, [root])
+def remember_layers(private: Path, roots: Iterable[Path]) -> None:
+    """Record the further stores that a run is about to use, such as a personal one."""
+    remember_places(private / _LAYERS, roots)
 
 
-def _is_listed(private: Path, folder: Path) -> bool:
-    with suppress(FileNotFoundError), open(f"{private}/{_LIST}", "rb") as file:
-        return _render([folder]) in file.read()
-    return False
+def _read(private: Path) -> bytes:
+    with suppress(FileNotFoundError), open(f"{private}/{_LIST}", "rb", buffering=0) as file:
+        return file.read()
+    return b""
 
 
 def layer_stores(private: Path) -> list[Path]:

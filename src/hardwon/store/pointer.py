@@ -6,6 +6,7 @@ refuse any setting but `remote`, so a shared store is written as what they take 
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 
 from hardwon.errors import FormatError, Invalid
@@ -37,7 +38,7 @@ def shared_in(path: Path) -> dict[str, str] | None:
     if (text := _text(path)) is None:
         return None
     # Every start of a project with a pointer comes here, and tomllib is slow to load.
-    return _read(path)[1] if "stores" in text.lower() else {}
+    return dict(_parse(text, path)[1]) if "stores" in text.lower() else {}
 
 
 def write_pointer(remote: str, cwd: Path | None = None) -> Path:
@@ -89,9 +90,12 @@ def _text(path: Path) -> str | None:
     return text
 
 
-def _read(path: Path) -> tuple[str, dict[str, str]]:
-    if (text := _text(path)) is None:
-        return "", {}
+def _read(path: Path) -> tuple[str, Mapping[str, str]]:
+    return ("", {}) if (text := _text(path)) is None else _parse(text, path)
+
+
+@lru_cache(maxsize=8)
+def _parse(text: str, path: Path) -> tuple[str, Mapping[str, str]]:
     import tomllib
 
     try:

@@ -230,7 +230,7 @@ def last_row(db: Connection) -> int:
 
 def sort_by_path(db: Connection, rows: list[int]) -> list[int]:
     """Sort rows by path, to break ties: each clone numbers its rows in its own order."""
-    query = f"SELECT id FROM docs WHERE id {_IN} ORDER BY path, id"
+    query = "SELECT d.id FROM json_each(?) CROSS JOIN docs d ON d.id = value ORDER BY d.path, d.id"
     return [row for (row,) in db.execute(query, (json.dumps(rows),))]
 
 

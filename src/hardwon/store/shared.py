@@ -75,10 +75,11 @@ def every(private: Path, project: str, env: Env) -> list[SharedStore]:
         return joined(private)
     from hardwon.store.pointer import shared_in  # Most projects have no pointer.
 
-    named, paths = shared_in(file) or {}, {each.url: each.path for each in _read(private)}
+    named, known = shared_in(file) or {}, _read(private)
+    paths = {each.url: each.path for each in known}
     paths |= {u: _join_if_confirmed(private, n, u) for n, u in named.items() if u not in paths}
     listed = [SharedStore(name, url, paths[url], True) for name, url in named.items()]
-    others = [e for e in joined(private) if not e.listed and e.url not in named.values()]
+    others = [e for e in known if e.path and not e.listed and e.url not in named.values()]
     return [*listed, *others]
 
 

@@ -18,7 +18,7 @@ from hardwon.files import decode, encode, locked, write_file
 from hardwon.git.objects import Objects
 from hardwon.git.refs import MAIN, Refs
 from hardwon.git.sweep import sweep
-from hardwon.notes.layout import COPY_FOLDER, COPY_LOCK, COPY_MARK, PIN, RUN_LOCK
+from hardwon.notes.layout import COPY_FOLDER, COPY_LOCK, COPY_MARK, PIN, RUN_LOCK, SHARED_PINS
 from hardwon.store.cache import Cache, VectorFile
 from hardwon.store.erasure.records import PurgeRecord, PurgeRecords
 from hardwon.store.erasure.terms import TEXT, Eraser, Terms, terms_of
@@ -29,8 +29,6 @@ from hardwon.store.writer import Move
 
 # A run that holds its lock for longer is proposing: it waits for the store's, and writes no more.
 _LOCK_WAIT_SECONDS = 0.5
-
-_SHARED_PINS = "shared.json"
 
 Edit = tuple[Path, Path, bytes | None]
 """A file, its new name, and its new content or None."""
@@ -187,7 +185,7 @@ def _replace(old: Path, new: Path, data: bytes) -> None:
 
 def _run_file(eraser: Eraser) -> Callable[[str, bytes], bytes | None]:
     def erase(name: str, data: bytes) -> bytes | None:
-        if name == _SHARED_PINS:
+        if name == SHARED_PINS:
             return _shared_pins(eraser, data)
         if name == PIN or name.endswith(".jsonl"):
             return b"\n".join(_line(eraser, line) for line in data.split(b"\n"))
