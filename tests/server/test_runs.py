@@ -39,13 +39,6 @@ def test_a_run_ends_with_its_answer_cost_and_timeline(api):
     assert api.read(f"/agents/{agent}")["runs"] == {"count": 1, "live": 0}
 
 
-def test_a_row_has_agentruns_names_beside_its_own(api):
-    first, call, result, _ = api.rows(api.run(api.agent(learning=True), "recall tags")["run_id"])
-    assert (first["timestamp"], "tool_name" in first) == (first["at"], False)
-    for row in (call, result):
-        assert (row["tool_name"], row["tool_use_id"]) == ("mcp__hardwon__recall", call["call_id"])
-
-
 def test_a_key_starts_one_run_however_often_it_is_sent(api, monkeypatch):
     agent = api.agent()
 

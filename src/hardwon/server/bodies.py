@@ -297,9 +297,6 @@ class Row(BaseModel):
     tool: str | None = _optional()
     call_id: str | None = _optional()
     is_error: bool | None = _optional()
-    timestamp: str = Field(description="AgentRun's name for `at`.")
-    tool_name: str | None = _optional(description="AgentRun's name for `tool`.")
-    tool_use_id: str | None = _optional(description="AgentRun's name for `call_id`.")
 
 
 class TimelinePage(BaseModel):

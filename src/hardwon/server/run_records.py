@@ -373,9 +373,4 @@ def headline(text: str) -> str:
 def _row(run_id: str, seq: int, row: Entry) -> Row:
     summary = ": ".join(filter(None, [row.get("tool"), headline(row["text"])]))
     more = {"at": stamp(row["at"]), "id": f"{run_id}:{seq}", "seq": seq, "summary": summary}
-    aliases = {
-        "timestamp": more["at"],
-        "tool_name": row.get("tool"),
-        "tool_use_id": row.get("call_id"),
-    }
-    return Row.model_validate(row | more | aliases)
+    return Row.model_validate(row | more)
