@@ -472,3 +472,49 @@ def test_a_move_that_is_closed_leaves_the_note_where_it_was(clone, forge, store)
     assert cli("sync", store=store).exit_code == 0
     assert (texts(store), texts(store.layer("company"))) == ([PNPM], [OLD])
     assert "turned down" in take_news(store.layers())
+
+
+@pytest.mark.parametrize("is_merged", [True, False])
+@pytest.mark.parametrize("extra", ["commands: [npm]", "pinned: true"])
+def test_a_move_onto_the_same_words_waits_for_what_it_adds(clone, forge, store, extra, is_merged):
+    store.add_shared("company", forge.path)
+    commit(store, {"mine.md": f"---\n{extra}\n---\n{OLD}\n"})
+    assert store.move("mine", "company").waiting
+    forge.merge(how="squash") if is_merged else forge.close()
+    assert cli("sync", store=store).exit_code == 0
+    assert texts(store) == ([] if is_merged else [OLD])
+    theirs = store.layer("company").note("port")
+    assert bool(theirs.commands or theirs.pinned) == is_merged
+
+
+def test_overwriting_a_colleagues_file_always_takes_a_request(clone, forge):
+    one = clone("one")
+    one.add(PNPM)
+    forge.merge()
+    assert_level(forge, one)
+    forge.unprotect()
+    forge.edit("main", {"AGENTS.md": "Keep notes short.\n"})
+    commit(one, {"AGENTS.md": "Keep notes in English.\n"})
+    one.sync()
+    assert git(forge.path, "show", "main:AGENTS.md") == "Keep notes short."
+    [branch] = forge.branches()
+    assert "-Keep notes short." in git(forge.path, "diff", "main", branch)
+
+
+@pytest.mark.parametrize("edited", ["a", "b"])
+def test_undoing_a_tidy_keeps_an_edit_that_was_squashed_with_it(clone, forge, caplog, edited):
+    one, two = clone("one"), clone("two")
+    one.add("Restart the widget service after a flag changes.", slug="a")
+    one.add("After a flag changes, restart the widget service twice.", slug="b")
+    for branch in forge.branches():
+        forge.merge(branch)
+    assert_level(forge, one)
+    one.edit(edited, one.note(edited).text.replace("widget", "blue widget"))
+    done = one.apply_tidy([one.tidy()[0].choices[-1].id])
+    [kept] = {note.slug for note in one.notes()} - {"port"}
+    forge.merge(how="squash")
+    two.sync()
+    two.undo(done.run)
+    assert len(texts(two)) == 3
+    assert "blue" in two.note(edited).text
+    assert ("keeps its present text" in caplog.text) == (edited == kept)

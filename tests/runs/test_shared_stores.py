@@ -14,11 +14,12 @@ from hardwon import FormatError, Invalid, Missing, Store
 from hardwon.integrations.hooks import notices
 from hardwon.store.across import read_clashes, save_clashes
 from hardwon.store.pointer import read_pointer, read_shared
+from hardwon.store.stops import consent_to
 from tests.support.forge import Forge
 from tests.support.release import Installation
 from tests.support.server import until
 from tests.support.stock import save
-from tests.support.stores import Judge, all_objects, commit, git, python, texts
+from tests.support.stores import Judge, all_objects, cli, commit, git, python, texts
 
 LESSON = "Pass --no-build-isolation to pip install behind the proxy."
 
@@ -477,3 +478,48 @@ def test_an_undo_reaches_the_project_while_the_mover_is_away(colleagues, forge):
     bob.restore(bob.notes("retired")[0].id)
     bob.refresh_shared()
     assert texts(bob) == [LESSON]
+
+
+def test_shared_notes_with_only_a_description_give_way_one_by_one(joined, company):
+    note = "---\ndescription: {}\n---\n".format
+    commit(company, {"lint.md": note("Lint with flake8."), "tabs.md": note("Indent with tabs.")})
+    company.sync()
+    commit(joined, {"lint.md": note("Lint with ruff.")})
+    joined.refresh_shared()
+    run = joined.start_run("r", fetch=False)
+    for said in (run.section, run.recall("lint indent")):
+        assert [word in said for word in ("ruff", "tabs", "flake8")] == [True, True, False]
+
+
+def test_a_move_onto_the_same_words_keeps_its_marks(joined):
+    joined.add("The proxy listens on port 3128.", slug="mine", commands=["wget"])
+    for command in ("pin", "stop"):
+        assert cli(command, "mine", store=joined).exit_code == 0
+    moved, layer = joined.move("mine", "company"), joined.layer("company")
+    assert (moved.merged, moved.waiting, texts(joined)) == (True, False, [])
+    note = layer.note("proxy")
+    assert (note.commands, note.pinned, note.stop) == (("curl", "wget"), True, True)
+    assert consent_to(layer.repo.private, note) == "own"
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [("description: Only in CI.", ""), ("paths: [src]", ""), ("", "paths: [src]")],
+)
+def test_a_move_onto_the_same_body_that_applies_otherwise_is_refused(joined, ours, theirs):
+    layer = joined.layer("company")
+    commit(joined, {"mine.md": f"---\nname: mine\n{ours}\n---\n{LESSON}\n"})
+    before = commit(layer, {"pip.md": f"---\nname: pip\n{theirs}\n---\n{LESSON}\n"})
+    with pytest.raises(Invalid, match="as pip"):
+        joined.move("mine", "company")
+    assert (texts(joined), layer.repo.head()) == ([LESSON], before)
+
+
+def test_a_note_that_is_pinned_while_its_move_waits_stays(joined, remote):
+    joined.add(LESSON, slug="mine")
+    away = remote.rename(remote.with_name("away"))
+    assert joined.move("mine", "company").waiting
+    assert cli("pin", "mine", store=joined).exit_code == 0
+    away.rename(remote)
+    joined.refresh_shared()
+    assert [note.pinned for note in joined.notes()] == [True]

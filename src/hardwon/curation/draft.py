@@ -17,6 +17,7 @@ from hardwon.notes.layout import INDEX, ROOT_NOTES, RULES_LOCKED, is_slug, make_
 from hardwon.notes.note import WORK, Note, describe, parse_note, render_note, set_fields, slug_of
 from hardwon.notes.rewording import Edit, with_name
 from hardwon.runs.context import Context
+from hardwon.store.ledger import KEPT, PastEvent
 from hardwon.store.review_queue import Held, entry_path, parse_entry, render_entry
 from hardwon.store.trailers import Event, Record
 from hardwon.store.view import text_digest
@@ -232,6 +233,11 @@ class Draft:
         self.log("restored", note.id)
         return restored
 
+    def is_only_change(self, event: PastEvent) -> bool:
+        """Whether an event is all that its commit did to the note. A request's may do more."""
+        events = self.view.ledger.events_about(event.subject, "edited", "restored", *_OUT_OF_USE)
+        return sum(e.sha == event.sha and not e.detail.startswith(KEPT) for e in events) == 1
+
     def revert(self, note: Note, before: Mapping[str, bytes]) -> Note:
         """Give a note the very bytes and index lines that it had in an earlier commit."""
         self.write({note.path: before[note.path]})
@@ -243,11 +249,8 @@ class Draft:
     def suspend(self, note: Note, reason: str, clashes: Sequence[str] = ()) -> None:
         """Take a note out of use until a person has looked at it."""
         self.take_out(note, "suspended", reason)
-        kind = note.kind or "lesson"
-        entry = Held(note.id, note.slug, kind, note.text, "held", reason, list(note.runs), note.sha)
-        entry = entry.with_triggers(note.triggers)
         # Its text is on main, so the entry may go wherever the queue is shared.
-        self.put_entry(entry._replace(untrusted=note.untrusted, clashes=clashes, shared=True))
+        self.put_entry(Held.of(note, "held", reason)._replace(clashes=clashes, shared=True))
 
     def entry(self, id: str) -> Held | None:
         """Return a review entry as this draft leaves it."""
@@ -297,12 +300,15 @@ class Draft:
         return changed
 
     def _when_taken_out(self, note: Note) -> tuple[Mapping[str, bytes], Mapping[str, bytes]]:
-        """Return the files before and after the last commit that made the note inactive."""
+        """Return the files before and after the last commit that made the note inactive.
+
+        There are none after, if that commit did more to the note.
+        """
         objects = self.repo.objects
         for event in reversed(self.view.ledger.events_about(note.id, *_OUT_OF_USE)):
             before = objects.files(objects.commit(event.sha).parents[0])
             if (data := before.get(note.path)) and parse_note(note.path, data).status == "active":
-                return before, objects.files(event.sha)
+                return before, objects.files(event.sha) if self.is_only_change(event) else {}
         return {}, {}
 
 

@@ -42,11 +42,7 @@ def as_rejected(view: View, guard: Guard, note: Note) -> Held | None:
     last = view.ledger.events_about(note.id, "retired")[-1:] if note.status == "retired" else []
     if not (last and last[0].detail == "rejected"):
         return None
-    kind, runs = note.kind or "lesson", list(note.runs)
-    entry = Held(note.id, note.slug, kind, note.text, "rejected", "rejected", runs, note.sha)
-    return masked_entry(
-        entry._replace(untrusted=note.untrusted).with_triggers(note.triggers), guard
-    )
+    return masked_entry(Held.of(note, "rejected", "rejected"), guard)
 
 
 def first_held(queue: View) -> int | None:

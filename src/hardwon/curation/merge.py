@@ -88,10 +88,8 @@ def _hold_edit(draft: Draft, note: Note) -> None:
     if draft.guard.check_text(with_triggers(note.text, note.triggers)):
         return  # It stays in history, and may reach no prompt.
     id = learning_id(note.id, note.text)
-    slug, kind = safe_slug(draft.guard, note.text, id), note.kind or "lesson"
-    entry = Held(id, slug, kind, note.text, "held", "both_edited", list(note.runs), note.sha)
-    entry = entry.with_triggers(note.triggers)
-    draft.put_entry(entry._replace(untrusted=note.untrusted, clashes=[note.id]))
+    entry, slug = Held.of(note, "held", "both_edited"), safe_slug(draft.guard, note.text, id)
+    draft.put_entry(entry._replace(id=id, slug=slug, clashes=[note.id]))
     draft.log("held", id, "both_edited")
 
 

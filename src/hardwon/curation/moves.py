@@ -20,7 +20,7 @@ from hardwon.errors import HardwonError, Invalid, Missing, warn
 from hardwon.evidence.blame import teaching_commit
 from hardwon.files import locked, write_file
 from hardwon.git.identity import HARDWON, Person
-from hardwon.notes.note import Note, render_note, set_triggers, words_of
+from hardwon.notes.note import MARKS, Note, render_note, set_fields, set_triggers, words_of
 from hardwon.runs.branches import branches
 from hardwon.runs.context import Context
 from hardwon.runs.layers import Role, run_id_in
@@ -29,7 +29,7 @@ from hardwon.store.across import taught_in
 from hardwon.store.authors import author_of
 from hardwon.store.remote import ORIGIN_MAIN
 from hardwon.store.repository import Repository
-from hardwon.store.view import IDLE, View, text_digest
+from hardwon.store.view import IDLE, View, duplicate_key, text_digest
 
 _WAITING, _MOVED = "moves", "moved"
 
@@ -156,12 +156,8 @@ def _undo_too(draft: Draft, ids: list[str]) -> None:
 
 def _take_in(draft: Draft, note: Note, teacher: Person | None) -> Note:
     """Add a note from another store, or put back one that had left this one."""
-    if same := draft.active_with_text(note.text):
-        joined = same.triggers.plus(note.triggers)
-        if joined != same.triggers:
-            draft.subject = f"edit: {same.id}"
-            same = draft.rewrite(same, set_triggers(draft.read(same.path) or b"", joined))
-        return same
+    if copies := draft.view.notes(draft.view.active_rows_with_digest(text_digest(note.text))):
+        return _join(draft, note, copies)
     # What it replaced, and the commit that it was learned from, mean nothing here.
     note = note._replace(supersedes=(), sha=None, superseded_by=None)
     draft.subject = f"move: {note.id}"
@@ -178,6 +174,32 @@ def _take_in(draft: Draft, note: Note, teacher: Person | None) -> Note:
         draft.log("added", note.id)
     make_room(draft)
     return note
+
+
+def _join(draft: Draft, note: Note, copies: Sequence[Note]) -> Note:
+    """Give a note's triggers and marks to the one that says the same, of those with its text."""
+    same = next((each for each in copies if duplicate_key(each) == duplicate_key(note)), None)
+    if same is None:
+        raise Invalid(
+            f"That store has this text as {copies[0].slug}, but the descriptions differ or only "
+            "one has paths. Edit one to match, or retire one."
+        )
+    if _covers(same, note):
+        return same
+    draft.subject = f"edit: {same.id}"
+    data = set_triggers(draft.read(same.path) or b"", same.triggers.plus(note.triggers))
+    return draft.rewrite(same, set_fields(data, dict.fromkeys(_marks(note), "true")))
+
+
+def _marks(note: Note) -> list[str]:
+    return [key for key in MARKS if getattr(note, key)]
+
+
+def _covers(copy: Note | None, note: Note) -> bool:
+    """Whether a copy has all of a note's triggers and marks."""
+    if copy is None or note.triggers.minus(copy.triggers).texts:
+        return False
+    return set(_marks(note)) <= set(_marks(copy))
 
 
 def _take_out(draft: Draft, id: str, to: Role) -> None:
@@ -201,11 +223,21 @@ def _settle(source: Side, id: str, waiting: _Waiting, to: Side) -> bool:
     is_wanted = status == "active" or is_taken_out
     if note and note.status == "active" and _checksum(note) == waiting.checksum and is_wanted:
         theirs = repo.refs.read(ORIGIN_MAIN)
-        if repo.remote and not (theirs and _status(repo.view(theirs), waiting.id) == status):
-            return False
-        source.change(partial(_take_out, id=id, to=to.role))
+        if _has_arrived(repo.view(), note, waiting, status):
+            if repo.remote and not (
+                theirs and _has_arrived(repo.view(theirs), note, waiting, status)
+            ):
+                return False
+            source.change(partial(_take_out, id=id, to=to.role))
     _record(source.context.repo.private, id, None)
     return True
+
+
+def _has_arrived(view: View, note: Note, waiting: _Waiting, status: str) -> bool:
+    """Whether a store has the note. A copy that it had before must have what the move added."""
+    is_new = waiting.id == note.id and not waiting.was_there
+    copy = _with_id(view, waiting.id)
+    return _status(view, waiting.id) == status and (is_new or _covers(copy, note))
 
 
 def _with_id(view: View, id: str) -> Note | None:
@@ -217,7 +249,7 @@ def _status(view: View, id: str) -> str:
 
 
 def _checksum(note: Note) -> int:
-    return zlib.crc32(words_of(note).encode(errors="replace"))
+    return zlib.crc32("\0".join((words_of(note), *_marks(note))).encode(errors="replace"))
 
 
 def _read(private: Path) -> dict[str, _Waiting]:

@@ -64,10 +64,7 @@ def _log_return(draft: Draft, path: str) -> None:
 
 def _reject(draft: Draft, note: Note) -> None:
     """Keep a note among the rejected, so that a run that learns it again is refused."""
-    entry = Held(
-        note.id, note.slug, note.kind or "lesson", note.text, "rejected", CLOSED, note.runs
-    )
-    entry = entry.with_triggers(note.triggers)._replace(untrusted=note.untrusted)
+    entry = Held.of(note, "rejected", CLOSED)._replace(seed=None)
     with suppress(Refused):  # The guard would refuse that run too.
         draft.put_entry(masked_entry(entry, draft.guard))
     draft.log("rejected", note.id, CLOSED)

@@ -281,7 +281,8 @@ def _push(publisher: Publisher, state: State, branch: str, changes: Commits) -> 
     state.unsent = {sha: kind for sha, kind in state.unsent.items() if sha not in wanted}
     state.save(repo)
     try:
-        if tip or not _went_to_main(publisher, sha):
+        # Only a request's diff shows a person what would be overwritten.
+        if tip or replayed.overwrites or not _went_to_main(publisher, sha):
             remote.push_request(request.ref, tip, sha)
         else:
             request.described = 1

@@ -13,7 +13,7 @@ from hardwon.evidence.history import descendants
 from hardwon.guard.guard import masked
 from hardwon.notes.note import Note
 from hardwon.runs.branches import Branch, branches
-from hardwon.store.ledger import curated_record, share_of
+from hardwon.store.ledger import DROPPED, curated_record, share_of
 from hardwon.store.trailers import Event, Record, check_outcome
 from hardwon.store.view import View
 from hardwon.store.writer import Move
@@ -155,7 +155,7 @@ def _drop_pending(draft: Draft, run: str) -> None:
     refs, found = draft.repo.refs, _pending_branches(draft, run)
     draft.moves += [Move(b.ref, refs.read(b.ref), None) for b in found if not b.shared]
     draft.record, draft.subject = Record("curated", run), f"undo: run {run}, before it was curated"
-    draft.log("refused", "-", "undone")
+    draft.log(*DROPPED)
 
 
 def with_exemptions(draft: Draft, record: Record) -> Record:

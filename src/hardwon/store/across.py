@@ -28,7 +28,7 @@ def overridden(view: View, rows: Sequence[int], by: View) -> set[int]:
         theirs += [
             (*keys, bytes.fromhex(clashes[digest.hex()]))
             for *keys, digest in (theirs if clashes else ())
-            if digest.hex() in clashes
+            if digest and digest.hex() in clashes
         ]
         _, ids, slugs, digests = zip(*theirs, strict=True)
         # Each number of values is another statement, and preparing one costs more than running it.
@@ -40,6 +40,7 @@ def overridden(view: View, rows: Sequence[int], by: View) -> set[int]:
             (json.dumps(ids), json.dumps(slugs), *digests),
         )
         own = {key for row, *keys in found if mark_of(by.mask, row) == LIVE for key in keys}
+        own.discard(None)  # A note with only a description has no digest.
         hidden |= {row for row, *keys in (theirs if own else ()) if not own.isdisjoint(keys)}
     return hidden
 

@@ -29,6 +29,8 @@ class Replayed(NamedTuple):
     """What differs from the base."""
     clashes: list[tuple[Changed, bytes | None]]
     """Each change to a note that the base has changed too, with the base's version."""
+    overwrites: bool
+    """Whether it replaces the base's own change to a file that cannot be merged."""
 
 
 def current_state(repo: Repository, ours: str, theirs: str) -> State:
@@ -101,7 +103,7 @@ def _worded(index: bytes, files: Files, added: Collection[str]) -> set[str]:
 
 def replay(objects: Objects, base: str, commits: Commits) -> Replayed:
     files, theirs = dict[str, bytes | None](), objects.files(base)
-    clashes = []
+    clashes, overwrites = [], False
     for sha, kind in commits.items():
         for change in changed_by(objects, sha, kind):
             path, old, new = change
@@ -114,8 +116,9 @@ def replay(objects: Objects, base: str, commits: Commits) -> Replayed:
                 files[path] = surviving(path, old, new, now)
                 clashes.append((change, now))
             elif kind == "change" and objects.commit(sha).parents:
-                files[path] = new  # The request's diff shows what this would overwrite.
-    return Replayed({p: data for p, data in files.items() if data != theirs.get(p)}, clashes)
+                files[path], overwrites = new, True
+    changed = {path: data for path, data in files.items() if data != theirs.get(path)}
+    return Replayed(changed, clashes, overwrites)
 
 
 def wanted_files(repo: Repository, ours: str, theirs: str) -> dict[str, bytes | None]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from hardwon.errors import FormatError
-from hardwon.notes.note import branch_in
+from hardwon.notes.note import Note, branch_in
 from hardwon.notes.triggers import LABELS, Triggers
 
 _VERSION = 1
@@ -46,6 +46,12 @@ class Held(NamedTuple):
     """The unmerged work that made it true, as `notes.work` stores it."""
     from_base: bool = False
     """Whether `seed` is only the commit that its run's branch starts from."""
+
+    @classmethod
+    def of(cls, note: Note, status: str, reason: str) -> "Held":
+        kind, runs = note.kind or "lesson", list(note.runs)
+        entry = cls(note.id, note.slug, kind, note.text, status, reason, runs, note.sha)
+        return entry._replace(untrusted=note.untrusted).with_triggers(note.triggers)
 
     @property
     def branch(self) -> str:

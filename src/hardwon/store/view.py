@@ -13,7 +13,7 @@ from itertools import compress
 from typing import Any, NamedTuple
 
 from hardwon.errors import FormatError, Invalid, Missing
-from hardwon.notes.note import Note, words_of
+from hardwon.notes.note import Note, full_text, words_of
 from hardwon.store.cache import CacheDamaged, Connection
 from hardwon.store.config import Config
 from hardwon.store.ledger import Ledger
@@ -89,6 +89,11 @@ def text_digest(text: str) -> bytes:
 
     folded = " ".join(unicodedata.normalize("NFC", text).split()).removesuffix(".")
     return hashlib.sha256((folded[:1].lower() + folded[1:]).encode()).digest()[:12]
+
+
+def duplicate_key(note: Note) -> tuple[bytes, bool]:
+    """Return what two notes share if they can be merged with no loss of words or of reach."""
+    return text_digest(full_text(note)), bool(note.paths)
 
 
 class View:

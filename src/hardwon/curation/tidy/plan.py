@@ -33,7 +33,7 @@ from hardwon.runs.context import Context
 from hardwon.runs.visible_notes import VisibleNotes
 from hardwon.store import queries
 from hardwon.store.findings import read_findings, save_findings
-from hardwon.store.view import text_digest
+from hardwon.store.view import duplicate_key
 
 _ALIKE = 0.6
 _HOLDERS = 24
@@ -130,7 +130,7 @@ def by_worth(notes: Sequence[Note]) -> list[Note]:
 def _copies(survey: Survey) -> Iterator[Suggestion | None]:
     groups: dict[tuple[bytes, bool], list[Note]] = {}
     for note in survey.notes.values():
-        groups.setdefault((text_digest(full_text(note)), bool(note.paths)), []).append(note)
+        groups.setdefault(duplicate_key(note), []).append(note)
     for group in groups.values():
         first, *rest = by_worth(group)
         notes = [first, *(note for note in rest if not is_marked(note))]

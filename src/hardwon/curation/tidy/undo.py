@@ -6,6 +6,7 @@ from hardwon.curation.draft import Draft
 from hardwon.notes.layout import INDEX
 from hardwon.notes.note import Note, parse_note
 from hardwon.store.ledger import PastEvent
+from hardwon.store.request_records import originals
 from hardwon.store.trailers import Record
 from hardwon.store.view import View
 
@@ -25,6 +26,7 @@ def undo_tidy(draft: Draft, run: str) -> list[str]:
             draft.notices.append(f"{note.slug} has changed since, so it keeps its present text.")
     before = objects.files(objects.commit(sha).parents[0])
     is_whole = len(restored) == sum(event.verb != "restored" for event in events)
+    is_whole &= len(originals(objects, sha)) == 1  # A request may have other changes to the index.
     if is_whole and INDEX in before and draft.base.get(INDEX) == objects.files(sha).get(INDEX):
         draft.files[INDEX] = before[INDEX]  # Line by line, the order may come out otherwise.
     if restored:
@@ -83,7 +85,7 @@ def _revert(draft: Draft, event: PastEvent) -> Note | None:
     if event.verb == "edited":
         before = objects.files(objects.commit(event.sha).parents[0])
         is_as_left = draft.read(note.path) == after and note.path in before
-        return draft.revert(note, before) if is_as_left else None
+        return draft.revert(note, before) if is_as_left and draft.is_only_change(event) else None
     then = parse_note(note.path, after) if after else note
     is_as_left = (note.status, note.superseded_by) == (event.verb, then.superseded_by)
     return draft.bring_back(note) if is_as_left else None
