@@ -518,3 +518,17 @@ def test_undoing_a_tidy_keeps_an_edit_that_was_squashed_with_it(clone, forge, ca
     assert len(texts(two)) == 3
     assert "blue" in two.note(edited).text
     assert ("keeps its present text" in caplog.text) == (edited == kept)
+
+
+def test_undoing_a_run_keeps_a_trigger_that_was_squashed_with_its_own(clone, forge, caplog):
+    one, two = clone("one"), clone("two")
+    run = one.start_run("r1")
+    run.learn("lesson", "Port 5000 it is.", errors=["connection refused"])
+    run.propose()
+    one.curate(Judge({("duplicate", "5000"): 1}))
+    one.edit("port", commands=["curl"])
+    forge.merge(how="squash")
+    two.sync()
+    two.undo("r1")
+    assert two.note("port").commands == ("curl",)
+    assert "keeps the triggers" in caplog.text

@@ -495,6 +495,11 @@ def test_a_move_onto_the_same_words_keeps_its_marks(joined):
     joined.add("The proxy listens on port 3128.", slug="mine", commands=["wget"])
     for command in ("pin", "stop"):
         assert cli(command, "mine", store=joined).exit_code == 0
+    with pytest.raises(Invalid, match="same commands"):  # It would come to stop curl too.
+        joined.move("mine", "company")
+    joined.layer("company").edit("proxy", commands=["curl", "wget"])
+    joined.edit("mine", commands=["curl", "wget"])
+    assert cli("stop", "mine", store=joined).exit_code == 0
     moved, layer = joined.move("mine", "company"), joined.layer("company")
     assert (moved.merged, moved.waiting, texts(joined)) == (True, False, [])
     note = layer.note("proxy")

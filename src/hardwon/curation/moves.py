@@ -184,6 +184,11 @@ def _join(draft: Draft, note: Note, copies: Sequence[Note]) -> Note:
             f"That store has this text as {copies[0].slug}, but the descriptions differ or only "
             "one has paths. Edit one to match, or retire one."
         )
+    if (note.stop or same.stop) and set(note.commands) != set(same.commands):
+        raise Invalid(
+            f"That store has this text as {same.slug}, with other commands, and one of the two "
+            "is a stop. Give them the same commands first."
+        )
     if _covers(same, note):
         return same
     draft.subject = f"edit: {same.id}"

@@ -31,6 +31,12 @@ def take_back(draft: Draft, run: str) -> None:
     for event in draft.view.ledger.events_of_run(run):
         is_gain = (event.verb, event.detail) == ("edited", _GAINED)
         if is_gain and (note := draft.note(event.subject)):
+            if not draft.is_only_change(event):
+                draft.notices.append(
+                    f"{note.slug} keeps the triggers that this run gave it, since one request "
+                    "changed it in other ways too. 'hardwon edit' removes them."
+                )
+                continue
             commits = (objects.commit(event.sha).parents[0], event.sha)
             files = (objects.files(sha).get(note.path) or b"" for sha in commits)
             before, after = (parse_note(note.path, data).triggers for data in files)
