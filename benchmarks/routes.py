@@ -71,7 +71,10 @@ def notes(watch: Watch, text: str, task: str) -> None:
     watch("Retire a note", f"{note}/retire", "POST")
     watch("Restore a note", f"{note}/restore", "POST")
     good, bad = watch("List held notes", f"{LEARNING}/held").json()["held"][:2]
-    watch("Accept a held note", f"{LEARNING}/held/{good['id']}/accept", "POST")
+    clashing = (watch.client.get(f"{LEARNING}/notes/{id}") for id in good["clashes"])
+    read = {each.json()["id"]: each.json()["text"] for each in clashing if each.is_success}
+    accept = f"{LEARNING}/held/{good['id']}/accept"
+    watch("Accept a held note", accept, "POST", json={"expect": read})
     watch("Reject a held note", f"{LEARNING}/held/{bad['id']}/reject", "POST")
 
 

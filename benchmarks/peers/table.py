@@ -7,10 +7,11 @@ LABELS = {
     "langmem": "LangMem",
     "ace": "ACE",
 }
-SEARCH, COLD, LEARN = {100: 2, 10_000: 10}, {100: 10, 1000: 10, 10_000: 10}, {100: 1, 10_000: 2}
+SEARCH, START = {100: 2, 1000: 5, 10_000: 20}, {100: 1, 1000: 2, 10_000: 10}
+COLD, LEARN = {100: 10, 1000: 10, 10_000: 10}, {100: 0.5, 1000: 2, 10_000: 5}
 TIMES = {
     "search": ("Notes for a task: search", SEARCH),
-    "seed": ("Notes for a task: start a run", SEARCH),
+    "seed": ("Notes for a task: start a run", START),
     "cold search": ("Cold process: search", COLD),
     "cold seed": ("Cold process: start a run", COLD),
     "learn": ("Learn one note", LEARN),
