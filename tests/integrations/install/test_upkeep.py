@@ -1,5 +1,7 @@
 """With the real harnesses, a note that does not work is found out with no command."""
 
+import time
+
 import pytest
 
 from hardwon.api import Store
@@ -25,6 +27,7 @@ def test_a_mistake_that_comes_back_is_counted_and_a_missing_file_is_told(home, t
         person = Person(home, project, model)
         person.install(name)
         person.talk(name, agent)
+        time.sleep(1)  # A commit's time is in whole seconds, and the note must come after that.
         person.hardwon("add", "Follow docs/regions.md to build.", "--error", "no region was chosen")
         store = Store.locate(cwd=project)
         [note] = store.notes()
