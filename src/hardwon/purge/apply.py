@@ -8,7 +8,7 @@ from functools import reduce
 from hardwon.curation.publish import Publisher, fetch_proposals, finish_sharing
 from hardwon.errors import Contended, HardwonError, Invalid, StoreError, Unreachable
 from hardwon.git.refs import MAIN
-from hardwon.purge.plan import PurgePlan, Survey, Target, publisher_at, require_committed
+from hardwon.purge.plan import PurgePlan, Skipped, Survey, Target, publisher_at, require_committed
 from hardwon.purge.requests import mark_purged, names_another, requests_holding
 from hardwon.store.erasure.records import PurgeRecord
 from hardwon.store.erasure.rewrite import Rewriter
@@ -47,7 +47,14 @@ def purge(publisher: Publisher, plan: PurgePlan) -> Purged:
     if plan.target.root != publisher.repo.root:
         raise Invalid("That plan was made for another store. Plan the purge on this one.")
     others = [_purge_further(publisher, each) for each in plan.target.layers]
-    return reduce(_combined, others, _purge(publisher, plan))
+    others += map(_left_in, plan.target.skipped)
+    try:
+        done = _purge(publisher, plan)
+    except (HardwonError, OSError) as error:
+        if all(each.ok and not each.commits for each in others):
+            raise
+        done = replace(_refused(plan.target, error), sha=publisher.repo.head())
+    return reduce(_combined, others, done)
 
 
 def _purge_further(publisher: Publisher, plan: PurgePlan) -> Purged:
@@ -55,11 +62,37 @@ def _purge_further(publisher: Publisher, plan: PurgePlan) -> Purged:
     try:
         # The whole plan names what quotes the text.
         done = _purge(publisher_at(publisher, plan.target.root), replace(plan, quoting=[]))
-        steps = done.next_steps[:-1]  # The last step is the same for any store.
-    except HardwonError as error:
-        done = Purged("", 0, "pending", str(error), [], [])
-        steps = [f"It still has the text. {error} Then purge it there, with --store or --personal."]
-    return replace(done, next_steps=[f"For the {plan.target.store} store: {s}" for s in steps])
+    except (HardwonError, OSError) as error:
+        return _refused(plan.target, error)
+    # The last step is the same for any store.
+    return replace(done, next_steps=_for_store(plan.target.store, *done.next_steps[:-1]))
+
+
+def _refused(target: Target, error: Exception) -> Purged:
+    why = target.erased(str(error))
+    step = f"It still has the text. {why} Then purge it there, with --store or --personal."
+    return Purged("", 0, "pending", why, [], _for_store(target.store, step))
+
+
+def _left_in(skipped: Skipped) -> Purged:
+    """Report on a store that had nothing to rewrite."""
+    name, requests, why = skipped
+    if not (requests or why):
+        return Purged("", 0, "clean", None, [], [])
+    away = f"Its remote was not searched. {why} Once it answers, purge it there with --store."
+    step = away if why else _closing(requests)
+    return Purged("", 0, "pending", why, [], _for_store(name, step), requests)
+
+
+def _for_store(name: str, *steps: str) -> list[str]:
+    return [f"For the {name} store: {step}" for step in steps]
+
+
+def _closing(requests: Sequence[str]) -> str:
+    return (
+        f"These still hold the text: {'; '.join(requests)}. Close each unmerged, delete its "
+        "branch and clear its description. Ask the host's support to remove its commits."
+    )
 
 
 def _combined(done: Purged, also: Purged) -> Purged:
@@ -118,11 +151,7 @@ def _purge(publisher: Publisher, plan: PurgePlan) -> Purged:
         steps.insert(0, "The remote's requests were not searched. Look for the text in them.")
     if requests:
         state = "pending"
-        steps.insert(
-            0,
-            f"These still hold the text: {'; '.join(requests)}. Close each unmerged, delete its "
-            "branch and clear its description. Ask the host's support to remove its commits.",
-        )
+        steps.insert(0, _closing(requests))
     if has_others:
         steps.insert(
             0,

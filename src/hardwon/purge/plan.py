@@ -1,4 +1,4 @@
-"""Work out what a purge would remove, without changing anything."""
+"""Work out what a purge would remove. The other stores are fetched, and nothing is erased."""
 
 import os
 import re
@@ -7,14 +7,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hardwon.curation.publish import Publisher
+from hardwon.curation.publish import Publisher, fetch_proposals
 from hardwon.curation.tidy.undo import merged_into
-from hardwon.errors import Blocked, Invalid, Missing, TooLarge
+from hardwon.errors import Blocked, Invalid, Missing, TooLarge, Unreachable, warn
 from hardwon.files import encode
 from hardwon.guard.disguises import fold
 from hardwon.guard.secrets import MIN_SECRET, is_matchable, spellings
 from hardwon.notes.layout import WORKFLOWS_DIR
 from hardwon.notes.note import Note
+from hardwon.purge.requests import requests_holding
 from hardwon.runs.context import Context
 from hardwon.runs.layers import PERSONAL, Role, role_named
 from hardwon.store.erasure.cleanup import edits, find_folders
@@ -39,10 +40,18 @@ class Survey(NamedTuple):
     quoting: list[str]
 
 
+class Skipped(NamedTuple):
+    """A shared store whose clone does not have the text, and what its remote showed."""
+
+    store: str
+    requests: list[str]
+    unreached: str | None = None
+
+
 class Target:
     """What is to be purged. It lives only in memory, and no way of printing it shows the text."""
 
-    __slots__ = ("_last", "_salt", "_value", "folders", "id", "layers", "root", "store")
+    __slots__ = ("_last", "_salt", "_value", "folders", "id", "layers", "root", "skipped", "store")
 
     def __init__(self, root: Path, value: str | None, folders: Sequence[Path]) -> None:
         self.root = root
@@ -51,6 +60,7 @@ class Target:
         self.folders = folders
         self.layers: list[PurgePlan] = []
         """The same purge in each further store that its runs use."""
+        self.skipped: list[Skipped] = []
         self._value = value
         self.id: str | None = None
         self._salt = os.urandom(16)
@@ -101,12 +111,12 @@ class PurgePlan:
     quoting: list[str] = field(default_factory=list)
     """Other notes and files that have, or once had, a part of the note. They stay as they are."""
     stores: list[str] = field(default_factory=list)
-    """The names of the stores whose history has the text: project, personal or a shared one."""
+    """The names of the stores that have the text: project, personal or a shared one."""
 
     @property
     def found(self) -> bool:
         """Whether the text was found. If not, it can still be in unreachable objects or a cache."""
-        return bool(self.removed or self.redacted or self.messages or self.folders)
+        return bool(self.removed or self.redacted or self.messages or self.folders or self.stores)
 
     def summary(self) -> dict[str, Any]:
         """Return the fields that may be shown, as JSON values."""
@@ -130,16 +140,26 @@ def plan_purge(
     shared = [root for root, role in roles.items() if role.shared]
     for root in roles if id else dict.fromkeys([*_layers(repo), *shared]):
         other = publisher_at(publisher, root)
+        role = roles.get(root) or (PERSONAL if other.repo.is_personal else role_named(root.name))
+        if not role.private:
+            fetch_proposals(other)
+            other.catch_up()
         # A note that has moved is in the history of both stores, under one id.
         if id and not other.repo.view().rows_with_id(id):
             copies = (f"{roles[root].name}/{path}" for path in _copies(repo, id, other.repo))
             plan = replace(plan, quoting=[*plan.quoting, *map(publisher.guard.scrub, copies)])
+            if role.shared:
+                eraser = plan.target.survey(repo).eraser
+                plan.target.skipped.append(_search_remote(other, role, eraser))
             continue
-        role = roles.get(root) or (PERSONAL if other.repo.is_personal else role_named(root.name))
         also = _named(_plan(other, id, value, ()), role)
         is_in_runs = any(Path(folder).is_relative_to(root) for folder in also.folders)
         if role.shared and not (also.stores or is_in_runs):
-            continue
+            skipped = _search_remote(other, role, also.target.survey(other.repo).eraser)
+            if not skipped.requests:
+                plan.target.skipped.append(skipped)
+                continue
+            also = replace(also, stores=[skipped.store])  # The request's author must follow.
         plan.target.layers.append(also)
         plan = replace(
             plan,
@@ -152,6 +172,18 @@ def plan_purge(
             stores=[*plan.stores, *also.stores],
         )
     return plan
+
+
+def _search_remote(publisher: Publisher, role: Role, eraser: Eraser) -> Skipped:
+    """Search the requests of a store that has just been fetched, or say that it is away."""
+    name = eraser.text(role.name)
+    try:
+        if isinstance(publisher.unpushed, Unreachable):
+            raise publisher.unpushed
+        return Skipped(name, requests_holding(publisher.repo, eraser, ()))
+    except Unreachable as error:
+        warn(f"The remote of the {name} store is away, and may have the text.")
+        return Skipped(name, [], eraser.text(str(error)))
 
 
 def _copies(repo: Repository, id: str, other: Repository) -> list[str]:

@@ -32,9 +32,11 @@ from hardwon.store.view import View
 
 # Most hooks and quick commands need none of these, so each loads on first use.
 if TYPE_CHECKING:
+    from hardwon.notes import index as index_lines
     from hardwon.runs import changes, reminders
     from hardwon.store import stops
 else:
+    index_lines = LazyModule("hardwon.notes.index")
     changes = LazyModule("hardwon.runs.changes")
     reminders = LazyModule("hardwon.runs.reminders")
     stops = LazyModule("hardwon.store.stops")
@@ -45,7 +47,7 @@ MAX_REMINDED = 3
 # More of a call than this adds nothing to the choice of a long note's passages.
 MAX_QUERY = 4_000
 _OWN_WINS = "shared, so the project's own notes win over it"
-# In place of an agent's name, for a shared note that `recall` has shown.
+# In place of an agent's name, for a shared note that `recall` or `read` has shown.
 _RECALL = "(recall)"
 
 
@@ -76,9 +78,7 @@ class Delivery(RunBase):
             return "" if unseen else "No note matches that."
         if own := [each for each in found if each.layer is None]:
             self._record_given([each.note for each in own], own[0].sha, seen)
-        if (keys := [f"{e.key} {_RECALL}" for e in found if e.is_shared]) and not self.closed:
-            with self._folder.lock():
-                self._folder.append("reminded", keys, durable=False)
+        self._record_shared(found)
         return self._render(found, query, budget)
 
     @resilient
@@ -99,6 +99,8 @@ class Delivery(RunBase):
         text = render_page(title, whole_text(note), page, RECALL_BYTES)
         if layer is None:
             self._record_given([note], self._router.visible(guard).view.sha)
+        else:
+            self._record_shared([_Found(note._replace(path=layer.own_name(note.path)), layer, "")])
         return text
 
     @resilient
@@ -200,8 +202,19 @@ class Delivery(RunBase):
             return ""
         seen = f"{zlib.crc32(b''.join(now.mask for _, _, now in changed)):08x} {agent}"
         with self._folder.lock():
-            if seen in (before := self._folder.read_journal().reminded):
+            journal = self._folder.read_journal()
+            if seen in (before := journal.reminded):
                 return ""
+
+            def has(found: _Found, now: View) -> bool:
+                versions = [found.note, *now.notes(now.rows_with_id(found.note.id))]
+                keys = [found._replace(note=each).key for each in versions]
+                return (
+                    self._is_listed(*found)
+                    or (found.layer is None and found.note.id in journal.recalled)
+                    or any(f"{key} {to}" in before for key in keys for to in (agent, _RECALL))
+                )
+
             layers = [self._router.whole_view(), *(e.views()[1] for e in self._router.layers)]
             had = {
                 key: layer.shown(note) if layer else note
@@ -209,7 +222,7 @@ class Delivery(RunBase):
                 for note in changes.withdrawn(then, now, layers)
                 if (key := f"gone-{(found := _Found(note, layer, self.sha)).key} {agent}")
                 not in before
-                and (self._is_listed(*found) or f"{found.key} {agent}" in before)
+                and has(found, now)
             }
             self._folder.append("reminded", [seen, *had], durable=False)
         return changes.naming_withdrawn(had.values(), self._reading_guard())
@@ -309,17 +322,15 @@ class Delivery(RunBase):
     def _is_listed(self, note: Note, layer: Layer | None, sha: str) -> bool:
         """Return whether the section has a note that was read at a commit, in those words."""
         if layer:
-            return f"({(layer.shown(note) if layer.role.shared else note).path})" in self.section
+            path = (layer.shown(note) if layer.role.shared else note).path
+            links = (f"({each})" for each in (path, f"<{path}>", index_lines.link_to(path)))
+            is_named = any(form in self.section for form in (*links, f"\n- {note.id} — "))
+            return is_named and not _not_in(layer.views()[0], [note])
         return note.id in self._pin.given and not self._newer([note], sha)
 
     def _newer(self, notes: Sequence[Note], sha: str) -> list[Note]:
         """Return those of a commit's notes that read otherwise at the pin, or are not there."""
-        if sha == self.sha:
-            return []
-        pinned = self._context.pinned_view(self.sha)
-        rows = [row for note in notes for row in pinned.active_rows_with_id(note.id)]
-        same = set(map(words_of, pinned.notes(rows)))
-        return [note for note in notes if words_of(note) not in same]
+        return [] if sha == self.sha else _not_in(self._context.pinned_view(self.sha), notes)
 
     def _caveats(self, notes: Sequence[Note]) -> dict[str, str]:
         """Return, by path, why each of these notes may be out of date."""
@@ -336,6 +347,18 @@ class Delivery(RunBase):
                 self._folder.append("recalled", ids, durable=False)
             if later:
                 self._folder.append("given_at", later, durable=False)
+
+    def _record_shared(self, found: Sequence["_Found"]) -> None:
+        if (keys := [f"{e.key} {_RECALL}" for e in found if e.is_shared]) and not self.closed:
+            with self._folder.lock():
+                self._folder.append("reminded", keys, durable=False)
+
+
+def _not_in(view: View, notes: Sequence[Note]) -> list[Note]:
+    """Return the notes that are not active at a commit, or read otherwise there."""
+    rows = [row for note in notes for row in view.active_rows_with_id(note.id)]
+    same = set(map(words_of, view.notes(rows)))
+    return [note for note in notes if words_of(note) not in same]
 
 
 class _Found(NamedTuple):

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 import hardwon
 from hardwon.curation.moves import settle_moves
 from tests.support.forge import Forge
-from tests.support.pages import OLD, barriers, press, says
+from tests.support.pages import OLD, barriers, press, says, showing
 from tests.support.stores import texts
 
 PROXY = "The proxy listens on port 3128."
@@ -83,3 +83,12 @@ def test_a_move_is_undone(store, page, tmp_path, monkeypatch, case):
     (shared := store.layer("company")).sync()
     settle_moves([each._side() for each in store.layers()])
     assert (texts(store), texts(shared)) == ([OLD], [own])
+
+
+def test_a_shared_store_does_not_override_itself(store, visit, remote):
+    store.add_shared("company", remote)
+    (company := store.layer("company")).add(PROXY, slug="proxy")
+    with showing(company) as (url, access):
+        (page := visit(url, access.token)).goto("/notes/proxy")
+        expect(page.get_by_role("main")).to_contain_text(PROXY)
+        expect(page.get_by_role("main")).not_to_contain_text("do not see this")

@@ -10,6 +10,7 @@ from hardwon.curation.moves import Moved
 from hardwon.errors import HardwonError, Invalid, Missing
 from hardwon.notes.note import Note
 from hardwon.notes.triggers import LABELS
+from hardwon.runs.layers import PROJECT
 from hardwon.server.pages.figures import bars
 from hardwon.server.pages.request import Outdated, PageRequest, fingerprint
 from hardwon.server.pages.review_pages import answers
@@ -66,6 +67,7 @@ def show(request: PageRequest, error: HardwonError | None = None) -> Response:
         if periods:
             starts, counts = zip(*periods, strict=True)
             plot = bars(step, starts, {("Uses", "good"): counts})
+    home = request.layers.get("", store)
     editable = source is not None and len(source) <= MAX_SHOWN
     return request.render(
         "note",
@@ -77,7 +79,7 @@ def show(request: PageRequest, error: HardwonError | None = None) -> Response:
         source=store.context.guard().scrub(source.lstrip(_BOM)) if source and editable else None,
         answers=answers(store, blame.origin.answers),
         plot=plot,
-        overridden=store.role.shared and request.layers[""].overridden(note),
+        overridden=store.role.shared and home.role == PROJECT and home.overridden(note),
         holdback=store.config().holdback,
         unconfirmed=note.stop and note.path in [each.path for each in store.unconfirmed_stops()],
     )
