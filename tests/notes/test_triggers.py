@@ -141,6 +141,23 @@ def test_globs(glob, path, expected):
     assert fires("paths", glob, Call(paths=[path])) == expected
 
 
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("pushd web && cat src/a.ts", True),
+        ("pushd api; popd; cat web/src/a.ts", True),
+        ("pushd web; popd; cat src/a.ts", False),
+        ("git -C web add src/a.ts", True),
+        ("git -C web status; cat src/a.ts", False),
+        ("cd ~/web && cat src/a.ts", True),
+    ],
+)
+def test_a_file_is_named_from_the_folder_that_its_command_is_in(command, expected, monkeypatch):
+    monkeypatch.setenv("HOME", "/project")
+    call = Call(command, names=lambda path: [path.removeprefix("/project/")])
+    assert fires("paths", "web/src/*.ts", call) == expected
+
+
 def test_a_file_that_a_command_names_counts():
     assert fires("paths", "web/src/**", Call("cd web && sed -n 1,9p src/a.ts"))
     assert not fires("paths", "web/src/**", Call("git commit -m 'Fix web/src/a.ts'"))

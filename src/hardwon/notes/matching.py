@@ -145,23 +145,34 @@ def _is_cluster(word: str) -> bool:
 
 def folders_entered(command: str) -> Iterator[str]:
     """Yield each folder that a command goes to, by `cd` or `git -C`, from where it starts."""
-    folder = ""
-    for program, *arguments in simple_commands(command):
-        if program in ("cd", "pushd") and arguments:
-            yield (
-                folder := posixpath.join(folder, posixpath.expanduser(arguments[-1]))[:_MAX_PATH]
-            )
-        elif program in ("git", "make") and arguments[1:] and arguments[0] == "-C":
-            yield posixpath.join(folder, posixpath.expanduser(arguments[1]))
+    return (folder for folder, enters, _ in _located(simple_commands(command)) if enters)
 
 
 def _files_in(commands: Sequence[Words]) -> Iterator[str]:
-    """Yield the arguments that look like paths, from the folder that `cd` has reached."""
-    folder = ""
-    for program, *arguments in commands:
-        if program == "cd" and arguments:
-            folder = posixpath.join(folder, arguments[-1])[:_MAX_PATH]
+    """Yield the arguments that look like paths, from the folder that their command is in."""
+    for folder, _, words in _located(commands):
+        for word in words:
+            if re.fullmatch(r"(?!-)[\w@~.\[\]/+-]++", word) and re.search("[/.]|.file$", word):
+                yield posixpath.join(folder, word)
+
+
+def _located(commands: Iterable[Words]) -> Iterator[tuple[str, bool, Words]]:
+    """Yield a folder, whether a command has just entered it, and the words that may name files."""
+    folder, pushed = "", []
+
+    def inside(name: str) -> str:
+        return posixpath.join(folder, posixpath.expanduser(name))[:_MAX_PATH]
+
+    for words in commands:
+        program, *arguments = words
+        if program in ("cd", "pushd") and arguments:
+            if program == "pushd":
+                pushed.append(folder)
+            yield (folder := inside(arguments[-1])), True, ()
+        elif program == "popd" and pushed:
+            folder = pushed.pop()
+        elif program in ("git", "make") and arguments[1:] and arguments[0] == "-C":
+            yield folder, False, words[:3]
+            yield inside(arguments[1]), True, words[3:]
         elif program not in ("echo", "printf"):
-            for word in (program, *arguments):
-                if re.fullmatch(r"(?!-)[\w@~.\[\]/+-]++", word) and re.search("[/.]|.file$", word):
-                    yield posixpath.join(folder, word)
+            yield folder, False, words
