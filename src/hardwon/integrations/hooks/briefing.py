@@ -46,6 +46,9 @@ def shared_start(hook: Hook, start: Callable[[Hook], Output]) -> Output:
     first, *later = room.parts(output.context)
     if get_profile(hook.slot.harness).starts_at_prompt:
         first, later = "", [first, *later]
+        # Until a prompt takes the text, which goes with the run, the agent has what it had.
+        had = _given(record if _is_continued(hook) else {})
+        _update(hook.slot, **had, parked=_given(_read(hook.slot)))
     waiting = []
     if later and (run := hook._replace(state=hook.slot.read() or hook.state).open().run):
         for number, part in enumerate(later):  # A purge reaches the run's folder.
@@ -59,7 +62,11 @@ def take_start(hook: Hook) -> str:
     """Return, once, what a start has kept for the first prompt."""
     if not get_profile(hook.slot.harness).starts_at_prompt:
         return ""
-    return "\n\n".join(take_text(Path(file)) for file in _read(hook.slot).get("waiting", ()))
+    record = _read(hook.slot)
+    parts = [take_text(Path(file)) for file in record.get("waiting", ())]
+    if any(parts):
+        _update(hook.slot, **record.get("parked", {}))
+    return "\n\n".join(parts)
 
 
 def is_last_of_start(hook: Hook) -> bool:
@@ -106,6 +113,11 @@ def brief(hook: Hook, run: "Run", reserved: int = 0) -> str:
     unsaved = [earlier, transcript] if changes and transcript else None
     _update(hook.slot, briefing=briefing, unsaved=unsaved)
     return changes
+
+
+def _given(record: Json) -> Json:
+    """Return the fields of a record that say what the agent has been told."""
+    return {name: record.get(name) for name in ("briefing", "unsaved")}
 
 
 def _room(hook: Hook) -> Room:
