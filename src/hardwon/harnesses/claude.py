@@ -30,8 +30,16 @@ HEADLESS = ["-p", "--input-format", "stream-json", "--output-format", "stream-js
 APPEND = "--append-system-prompt-file"
 NO_TOOLS = ["--tools", "", "--strict-mcp-config"]
 NO_MEMORY = {"CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1"}
+_NO_TEXT_IN_TELEMETRY = {
+    f"OTEL_LOG_{part}": "0"
+    for part in (
+        *("USER_PROMPTS", "SYSTEM_PROMPTS", "ASSISTANT_RESPONSES"),
+        *("TOOL_CONTENT", "TOOL_DETAILS", "RAW_API_BODIES"),
+    )
+}
 NO_EXTRAS = {
     **NO_MEMORY,
+    **_NO_TEXT_IN_TELEMETRY,
     "CLAUDE_CODE_DISABLE_CLAUDE_MDS": "1",
     "CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS": "1",
     "CLAUDE_CODE_SAFE_MODE": "1",
@@ -176,14 +184,18 @@ class Claude(Profile):
         self, request: Request, schema: Json, folder: Path, binary: Binary
     ) -> Launch:
         route = binary.route
-        followed = (*SETTINGS_OPTIONS, "--effort", *self.route_switches)
+        followed = [*SETTINGS_OPTIONS, "--effort", *self.route_switches]
+        # Of two `--settings` only the last counts. One that cannot be read is passed on, to fail.
+        if theirs := (_given_settings(route) if route else {}):
+            followed.remove("--settings")
+        env = table(theirs, "env") | _NO_TEXT_IN_TELEMETRY
+        settings = theirs | {"disableAllHooks": True, "env": env}
         args = [
             *HEADLESS,
             *flag("--model", request.model or (route and route.value("--model"))),
             *NO_TOOLS,
             "--no-session-persistence",
-            # Of two such options the last counts. Safe mode, below, keeps hooks off as well.
-            *("--settings", '{"disableAllHooks":true}'),
+            *("--settings", save(folder, "settings.json", settings)),
             # Settings can hold the login (apiKeyHelper, a cloud provider).
             *(route.args(*followed) if route else ("--setting-sources", "user")),
             *("--system-prompt-file", save(folder, "system.md", request.instructions)),
@@ -393,12 +405,18 @@ def _merged_settings(route: Route, env: Env) -> Json:
     chosen = [source for source in files if sources is None or source in sources]
     layers = [read_settings(path) for source in chosen for path in files[source]]
     if given := route.value("--settings"):
-        is_inline = given.lstrip().startswith("{")
-        found = json_object(given) if is_inline else read_settings(route.cwd / given)
-        layers.append(found or {"apiKeyHelper": given})  # What cannot be read equals only itself.
+        # What cannot be read equals only itself.
+        layers.append(_given_settings(route) or {"apiKeyHelper": given})
     merged = {name: value for layer in layers for name, value in layer.items()}
     variables = {k: str(v) for layer in layers for k, v in table(layer, "env").items()}
     return merged | {"env": variables}
+
+
+def _given_settings(route: Route) -> Json:
+    """Return what a conversation's `--settings` holds or names, or {} if that cannot be read."""
+    given = route.value("--settings") or "{}"
+    is_inline = given.lstrip().startswith("{")
+    return (json_object(given) if is_inline else read_settings(route.cwd / given)) or {}
 
 
 def _markdown_in(folder: Path) -> Iterator[Path]:

@@ -168,6 +168,8 @@ class Codex(Profile):
             "developer_instructions": "",
             "project_doc_max_bytes": 0,
             "notify": [],
+            "otel.exporter": "none",
+            "otel.trace_exporter": "none",
             "web_search": "disabled",
             "agents.enabled": False,
             "skills.include_instructions": False,

@@ -51,6 +51,8 @@ _EXIT_CODE = r"<(?:shellId: \S+ completed|exited) with exit code (-?\d+)>\s*\Z"
 OWN_PROVIDER = "customEndpoint"
 # An event does not say which it is, so its hook's command does.
 _EVENT_VARIABLE = "HARDWON_HOOK_EVENT"
+# In an event: a subagent's own subagent has started, and needs its mark.
+_NESTED = "hardwon_nested"
 _HOOK_TEXT = r'(?s)\n\nTool "[^"\n]*" succeeded\. Additional guidance from .*'
 _EVENTS = {
     "sessionStart": "SessionStart",
@@ -165,6 +167,7 @@ class Copilot(CommandHooksProfile):
         own = {self.home_variable: str(home), _RULES_VARIABLE: ""}
         # No folder above may count as its repository, whose rules it would load.
         own["GIT_CEILING_DIRECTORIES"] = str(folder)
+        own["OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"] = "false"
         if route.value("offline"):
             own["COPILOT_OFFLINE"] = "true"
         return Launch(args, as_task(request.prompt), own, work)
@@ -199,17 +202,31 @@ class Copilot(CommandHooksProfile):
         event = {"hook_event_name": name, "session_id": session, "transcript_path": path}
         event |= {key: sent[key] for key in ("cwd", "source", "prompt", "error") if key in sent}
         event["agent_id"] = agent
-        # Only these have room for a section. A run's is in the system prompt, and stays.
-        if name in ("UserPromptSubmit", "PreToolUse") and not (agent or env.get("HARDWON_MANAGED")):
-            event[profile.SECTION_LOST] = unanswered_compaction(path, _COMPACTION, _RESUME)
+        if agent and sent.get("transcriptPath") and session != _parent_of(sent):
+            event[_NESTED] = True
         if tool := sent.get("toolName"):
             given = sent.get("toolArgs")
             event["tool_name"] = self.usual_tool(tool)
             event["tool_input"] = given if isinstance(given, dict) else {"input": given}
             text = table(sent, "toolResult").get("textResultForLlm") or ""
             event["error" if self.has_failed(tool, text) else "tool_response"] = text
+        elif name == "Stop":
+            event["timestamp"] = sent.get("timestamp")
+        return event
+
+    def complete_event(self, event: Json, env: Env) -> Json:
+        if env.get(_EVENT_VARIABLE) not in _EVENTS:
+            return event
+        event = dict(event)
+        name, agent, path = event["hook_event_name"], event["agent_id"], event["transcript_path"]
+        if event.pop(_NESTED, False):
+            with suppress(OSError):
+                Path(path).with_name(_mark_of(agent)).touch()
+        # Only these have room for a section. A run's is in the system prompt, and stays.
+        if name in ("UserPromptSubmit", "PreToolUse") and not (agent or env.get("HARDWON_MANAGED")):
+            event[profile.SECTION_LOST] = unanswered_compaction(path, _COMPACTION, _RESUME)
         elif name == "Stop" and reads_terminal(int(env[OWNER_VARIABLE])):
-            event["last_assistant_message"] = _last_reply(path, sent["timestamp"])
+            event["last_assistant_message"] = _last_reply(path, event["timestamp"])
         return event
 
     def has_failed(self, tool: str, output: str) -> bool:
@@ -327,14 +344,21 @@ def _conversation_of(sent: Json, sessions: Path) -> str:
 
     Its start also names the transcript, and so a mark beside that serves the events that follow.
     """
-    parent = Path(str(sent.get("parentAgentId") or sent["sessionId"])).name
+    parent = _parent_of(sent)
     if "agentId" not in sent or (sessions / parent / "workspace.yaml").exists():
         return parent
-    mark = f"hardwon-{Path(sent['agentId']).name}"
     if path := sent.get("transcriptPath"):
-        with suppress(OSError):
-            Path(path).with_name(mark).touch()
-    return next((each.parent.name for each in sessions.glob(f"*/{mark}")), parent)
+        return Path(path).parent.name
+    marks = sessions.glob(f"*/{_mark_of(sent['agentId'])}")
+    return next((each.parent.name for each in marks), parent)
+
+
+def _parent_of(sent: Json) -> str:
+    return Path(str(sent.get("parentAgentId") or sent["sessionId"])).name
+
+
+def _mark_of(agent: str) -> str:
+    return f"hardwon-{Path(agent).name}"
 
 
 def _last_reply(transcript: str, timestamp: int) -> str:

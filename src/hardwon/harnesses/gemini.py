@@ -174,6 +174,7 @@ class Gemini(CommandHooksProfile):
             **_login_variables(route.cwd if route else home.parent, env),
             self.home_variable: str(folder),
             "GEMINI_CLI_TRUST_WORKSPACE": "true",
+            "GEMINI_TELEMETRY_ENABLED": "false",
             "GEMINI_SYSTEM_MD": save(folder, "system.md", asking_for(request, schema)),
         }
         args = [
@@ -208,7 +209,7 @@ class Gemini(CommandHooksProfile):
         if path := sent.get("transcript_path"):
             event["transcript_path"] = os.path.realpath(path)
         if tool := sent.get("tool_name"):
-            event |= {"tool_name": self.usual_tool(tool), "agent_id": self._subagent(sent)}
+            event["tool_name"] = self.usual_tool(tool)
         if name == "UserPromptSubmit":  # Other hooks' text is not the person's.
             added = r"(?s)\A<hook_context>.*?</hook_context>\s*"
             event["prompt"] = re.sub(added, "", str(sent.get("prompt") or ""))
@@ -216,8 +217,14 @@ class Gemini(CommandHooksProfile):
             event["last_assistant_message"] = sent.get("prompt_response")
         elif name == "PostToolUse":
             event |= self._result(sent)
+        return event
+
+    def complete_event(self, event: Json, env: Env) -> Json:
+        name, path = event["hook_event_name"], event.get("transcript_path")
+        if event.get("tool_name"):
+            event = event | {"agent_id": self._subagent(event)}
         if name in ("UserPromptSubmit", "PostToolUse") and not event.get("agent_id"):
-            event[profile.SECTION_LOST] = unanswered_compaction(path, _COMPACTION)
+            return event | {profile.SECTION_LOST: unanswered_compaction(path, _COMPACTION)}
         return event
 
     def _result(self, sent: Json) -> Json:
@@ -231,12 +238,13 @@ class Gemini(CommandHooksProfile):
         error = text if failed else table(response, "error").get("message")
         return {"tool_response": "" if failed else text, "error": error}
 
-    def _subagent(self, sent: Json) -> str:
+    def _subagent(self, event: Json) -> str:
         """Return an id if a call is a subagent's. Only the main agent's are in the transcript."""
-        last = next(last_records(sent.get("transcript_path"), b'"type":"gemini"'), {})
+        last = next(last_records(event.get("transcript_path"), b'"type":"gemini"'), {})
         calls = [call for call in last.get("toolCalls", ()) if not call.get("result")]
-        own = (sent["tool_name"], sent.get("tool_input"))
-        if own[0] in self.subagent_tools or any((c["name"], c["args"]) == own for c in calls):
+        own = (event["tool_name"], event.get("tool_input"))
+        is_own = any((self.usual_tool(call["name"]), call["args"]) == own for call in calls)
+        if is_own or own[0] in self.subagent_tools:
             return ""
         return next((call["id"] for call in calls if call["name"] in self.subagent_tools), "")
 

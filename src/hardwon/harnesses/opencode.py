@@ -141,9 +141,11 @@ class OpenCode(extension.ExtensionProfile):
         theirs = settings(route.cwd if route else None, env)
         config = {name: theirs[name] for name in _PROVIDER_SETTINGS if name in theirs}
         config["agent"] = {"hardwon": {"permission": {"*": "deny", ANSWER_TOOL: "allow"}}}
-        config |= {"plugin": [_plugin(folder, setup)], "snapshot": False}
+        config |= {"plugin": [_plugin(folder, setup)], "snapshot": False, "share": "disabled"}
+        config["experimental"] = {"openTelemetry": False}
         added = {INLINE: inline(config), "PWD": str(folder), _PURE: "0", _RETRIES: "0"}
         added |= {"OPENCODE_DB": ":memory:", "OPENCODE_CONFIG": "", "OPENCODE_PERMISSION": ""}
+        added |= {"OPENCODE_AUTO_SHARE": "0", "OTEL_EXPORTER_OTLP_ENDPOINT": ""}
         for part in ("PROJECT_CONFIG", "EXTERNAL_SKILLS", "CLAUDE_CODE", "AUTOCOMPACT"):
             added[f"OPENCODE_DISABLE_{part}"] = "1"
         model = request.model or model

@@ -192,8 +192,15 @@ class Profile:
         return text.removeprefix("\ufeff")
 
     def usual_event(self, sent: Json, env: Env) -> Json:
-        """Return what it sent to a hook's process in the usual shape, or {} to ignore that."""
+        """Return what it sent to a hook's process in the usual shape, or {} to ignore that.
+
+        Memory may be off, so this reads no transcript and writes nothing.
+        """
         return sent
+
+    def complete_event(self, event: Json, env: Env) -> Json:
+        """Return a usual event with what only the transcript tells. Memory is known to be on."""
+        return event
 
     def hook_output(self, reply: Json, event: Json) -> str:
         """Return what a hook's process prints, given the reply and event in the usual shape."""

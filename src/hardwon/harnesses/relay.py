@@ -19,7 +19,8 @@ from hardwon.harnesses.values import Json
 def main() -> None:
     profile, setup = get_profile(sys.argv[1]), json.loads(Path(sys.argv[2]).read_bytes())
     sent = json.loads(sys.stdin.buffer.read().decode(errors="replace"))
-    if (event := profile.usual_event(sent, os.environ)) and (text := _call(setup, event)):
+    event = profile.usual_event(sent, os.environ)
+    if event and (text := _call(setup, profile.complete_event(event, os.environ))):
         print(profile.hook_output(json.loads(text), event))
 
 

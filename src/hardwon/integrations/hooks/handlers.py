@@ -82,6 +82,7 @@ def handle(
         # Such hooks run only where they were written, so a project that is not on record has moved.
         moved = begins and profile.per_project and part_of(event)[0] == 1
         return {"systemMessage": _MOVED.format(request.harness)} if moved else {}
+    request = request._replace(event=(event := profile.complete_event(event, request.env)))
     # A harness may start a hook through a shell, which may be gone a moment later.
     named = "" if request.listener else request.env.get(profile.pid_variable, "")
     owner = int(named) if named.isdigit() else request.parent
