@@ -513,7 +513,7 @@ class Store(Editor):
     def plan_purge(
         self, note: str | None = None, *, value: str | None = None, folders: Iterable[StrPath] = ()
     ) -> hardwon.PurgePlan:
-        """Preview the removal of a note, or of a value wherever it occurs. Nothing changes.
+        """Preview the removal of a note, or of a value wherever it occurs. Nothing is erased.
 
         `folders` are run folders and working directories that the host keeps outside the store.
         """

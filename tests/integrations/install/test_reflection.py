@@ -170,7 +170,9 @@ def held_open(person, name):
     process = person.start(name, agent)
     assert fixed.wait(120)
     # A harness writes its transcript a moment after the calls that it records.
-    until(lambda: any(re.search(_BUILT, f.read_bytes()) for f in person.home.rglob("*.jsonl")))
+    # Only its own folder counts, since the run keeps a tool's result too.
+    own = person.home / f".{name}"
+    until(lambda: any(re.search(_BUILT, f.read_bytes()) for f in own.rglob("*.jsonl")))
     await_work(person.home)
     return process, release
 
