@@ -2,6 +2,7 @@
 
 import pytest
 
+from hardwon import Store
 from tests.support.stores import commit
 
 TEXT = "The proxy listens on port 3128."
@@ -14,8 +15,8 @@ def company(store, remote):
     return store.layer("company")
 
 
-def talk(store):
-    run = store.start_run("talk", fetch=False)
+def talk(store, **options):
+    run = store.start_run("talk", fetch=False, **options)
     run.follow_main()
     return run
 
@@ -46,3 +47,19 @@ def test_a_note_that_was_looked_up_is_withdrawn(store, company, whose, how):
     holder.retire("builds")
     said = run.withdrawals()
     assert ("proxy.md" in said, "builds" in said) == (True, False)
+
+
+@pytest.mark.parametrize("how", ["section", "suggest", "recall", "read"])
+def test_a_personal_note_is_withdrawn_too(store, how):
+    personal = Store.personal()
+    earlier = how == "section" and personal.add(TEXT, slug="proxy")
+    run = talk(store, personal=personal)
+    if not earlier:
+        personal.add(TEXT, slug="proxy")
+    personal.add("Builds take an hour.", slug="builds")
+    given = run.section if earlier else getattr(run, how)("proxy.md" if how == "read" else ASKED)
+    assert ("3128" in given, run.withdrawals()) == (True, "")
+    personal.retire("proxy")
+    personal.retire("builds")
+    assert "Do not follow them:\n- personal/proxy.md\n</" in run.withdrawals()
+    assert run.withdrawals() == ""

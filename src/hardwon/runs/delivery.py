@@ -13,7 +13,7 @@ from hardwon.lazy import LazyModule
 from hardwon.notes.layout import COPY_FOLDER, INDEX
 from hardwon.notes.note import Note, words_of
 from hardwon.runs.folder import FOLLOWS_MAIN
-from hardwon.runs.layers import Layer, by_relevance
+from hardwon.runs.layers import Layer, by_relevance, going_on_without
 from hardwon.runs.moved import loaded_marks, rows_marked
 from hardwon.runs.run_base import RunBase
 from hardwon.runs.section import (
@@ -47,7 +47,7 @@ MAX_REMINDED = 3
 # More of a call than this adds nothing to the choice of a long note's passages.
 MAX_QUERY = 4_000
 _OWN_WINS = "shared, so the project's own notes win over it"
-# In place of an agent's name, for a shared note that `recall` or `read` has shown.
+# In place of an agent's name, for a further layer's note that `recall` or `read` has shown.
 _RECALL = "(recall)"
 
 
@@ -78,7 +78,7 @@ class Delivery(RunBase):
             return "" if unseen else "No note matches that."
         if own := [each for each in found if each.layer is None]:
             self._record_given([each.note for each in own], own[0].sha, seen)
-        self._record_shared(found)
+        self._record_further(found)
         return self._render(found, query, budget)
 
     @resilient
@@ -100,7 +100,7 @@ class Delivery(RunBase):
         if layer is None:
             self._record_given([note], self._router.visible(guard).view.sha)
         else:
-            self._record_shared([_Found(note._replace(path=layer.own_name(note.path)), layer, "")])
+            self._record_further([_Found(note._replace(path=layer.own_name(note.path)), layer, "")])
         return text
 
     @resilient
@@ -188,14 +188,15 @@ class Delivery(RunBase):
 
     @resilient
     def withdrawals(self, *, agent: str = "") -> str:
-        """Name, once, the notes that an agent has and that colleagues have since taken back.
+        """Name, once, the notes that an agent has and that have since been taken back.
 
         A conversation starts without waiting for a remote, so its section may be behind.
         """
-        stores: list[tuple[Layer | None, View, View]] = [
-            (layer, *layer.views()) for layer in self._router.layers if layer.role.shared
-        ]
-        if stores or self.repo.remote:
+        stores: list[tuple[Layer | None, View, View]] = []
+        for layer in self._router.layers:
+            with going_on_without(layer.role.name):
+                stores.append((layer, *layer.views()))
+        if self.repo.remote or any(layer.role.shared for layer in self._router.layers):
             stores.append((None, self._context.pinned_view(self.sha), self._router.whole_view()))
         changed = [each for each in stores if each[1].mask != each[2].mask]
         if not changed or self.closed:
@@ -215,7 +216,7 @@ class Delivery(RunBase):
                     or any(f"{key} {to}" in before for key in keys for to in (agent, _RECALL))
                 )
 
-            layers = [self._router.whole_view(), *(e.views()[1] for e in self._router.layers)]
+            layers = [self._router.whole_view(), *(now for layer, _, now in stores if layer)]
             had = {
                 key: layer.shown(note) if layer else note
                 for layer, then, now in changed
@@ -348,8 +349,8 @@ class Delivery(RunBase):
             if later:
                 self._folder.append("given_at", later, durable=False)
 
-    def _record_shared(self, found: Sequence["_Found"]) -> None:
-        if (keys := [f"{e.key} {_RECALL}" for e in found if e.is_shared]) and not self.closed:
+    def _record_further(self, found: Sequence["_Found"]) -> None:
+        if (keys := [f"{e.key} {_RECALL}" for e in found if e.layer]) and not self.closed:
             with self._folder.lock():
                 self._folder.append("reminded", keys, durable=False)
 
