@@ -8,6 +8,7 @@ from contextlib import ExitStack, suppress
 import psutil
 import pytest
 
+import hardwon
 from hardwon.server.auth import new_token
 from tests.server.test_evidence import LEAK, holders, purge
 from tests.server.test_workflows import COUNT_AND_WAIT
@@ -124,6 +125,24 @@ def test_another_node_takes_over_from_a_dead_one(node, model):
     later = second.run(agent, "Go on.")
     assert later["status"] == "completed"
     assert TAGS in model.requests[-1].text
+
+
+def test_a_run_that_read_a_shared_store_keeps_its_notes_on_another_node(node, model, tmp_path):
+    company = hardwon.Store.init(tmp_path / "company", semantic=False)
+    company.add("The proxy listens on port 3128.")
+    first = node("first")
+    agent = first.agent(learning=True)
+    model.script = lambda asked: "Done."
+    first.settled(first.start(agent, "Make the stores."))
+    hardwon.Store.open(first.store(agent).with_name("worker")).add_shared("company", company.path)
+    run = stuck_run(first, model, agent)
+    pins = (first.folder(run) / "shared.json").read_text()
+    assert json.loads(pins)[0][0] == "company"
+    second = node("second")
+    kill(first)
+    first.data.rename(first.data.with_name("lost"))
+    assert_recovered(second, run, agent, model)
+    assert (second.folder(run) / "shared.json").read_text() == pins
 
 
 def test_a_node_that_was_only_paused_gives_its_run_up(node, model):
