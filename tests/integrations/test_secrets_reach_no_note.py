@@ -2,13 +2,16 @@
 
 import pytest
 
-from hardwon import Store
+from hardwon import Refused, Store
+from hardwon.guard.guard import SECRET_MARK
+from hardwon.notes.layout import JOURNAL
 from hardwon.store.locate import default_store
 from tests.support.harness import HARNESSES, SHELL_ARGS
 from tests.support.installed import Person
 from tests.support.judging import approving, is_judging, judged_by
 from tests.support.scripted import Call, ScriptedModel, Shell, steps
-from tests.support.stores import SECRET, git
+from tests.support.server import until
+from tests.support.stores import SECRET, all_objects, git, texts
 
 PASSWORD = "Xk93" + "mq7Lp2" + "Zr"
 LESSON = "The database shop_dev listens on 5432, and ORA-00942 means a missing table."
@@ -55,9 +58,30 @@ def test_through_hooks(person, harness):
 
 @pytest.mark.parametrize("harness", HARNESSES)
 def test_through_a_whole_run(person, harness):
-    person.model.script = judged_by(approving, script(harness, person.project))
+    def agent(asked):
+        if len(asked.results) == 1:  # The host reads the result while a model would think.
+            until(lambda: any(SECRET_MARK in path.read_text() for path in journals()))
+        return script(harness, person.project)(asked)
+
+    def journals():
+        return default_store(person.project).rglob(JOURNAL)
+
+    person.model.script = judged_by(approving, agent)
     person.hardwon("run", "--harness", harness, PROMPT, "--", *SHELL_ARGS[harness])
     assert_kept_out(person, [each for each in person.model.requests if not is_judging(each)][-1])
+
+
+def test_a_note_that_outruns_its_secret_is_not_kept_and_costs_no_other(tmp_path):
+    run = (store := Store.init(tmp_path / "store")).start_run("r")
+    run.learn("fact", f"It opens to {PASSWORD} on Mondays.")
+    run.add_secrets_from(f"password: {PASSWORD}")
+    run.learn("fact", LESSON)
+    with pytest.raises(Refused, match="secret_value"):
+        run.learn("fact", f"It opens to {PASSWORD} on Fridays.")
+    run.propose()
+    store.curate(approving)
+    assert texts(store) == [LESSON]
+    assert PASSWORD.encode() not in all_objects(store)
 
 
 def test_a_resumed_conversation_still_knows(person):

@@ -299,8 +299,11 @@ class Run(Delivery):
             self._require_open(journal)
             number = len(journal.candidates) + 1
             candidate = candidate._replace(call_id=candidate.call_id or f"hardwon-{number}")
-            if refusals := guard.check_candidates([*journal.candidates, candidate]):
-                raise Refused(refusals)
+            if guard.check_candidates([*journal.candidates, candidate]):
+                # An earlier note may hold what has since become a secret. That costs only itself.
+                earlier, _ = propose.screen_candidates(guard, journal.candidates)
+                if refusals := guard.check_candidates([*earlier.values(), candidate]):
+                    raise Refused(refusals)
             if candidate.kind in NOTE_KINDS and IN_PROJECT in journal.marks:
                 self._record_origin(number, candidate.text, guard, journal.visited)
             self._folder.append_candidate(candidate)
