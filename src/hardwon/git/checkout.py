@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pygit2
 
-from hardwon.errors import Blocked, Unsafe
+from hardwon.errors import Blocked, StoreError, Unsafe
 from hardwon.files import Staging, is_safe_path, make_folder, refuse_links, sync
 from hardwon.git.command import git
 from hardwon.git.objects import Objects, blob_id, open_index
@@ -68,7 +68,10 @@ class Checkout:
                     mode = 0o777 if new.mode & 0o100 else 0o666
                     staging.write(self._root / path, self._objects.blob(new.blob), mode)
                 _stage(index, path, new)
-            index.write()
+            try:
+                index.write()
+            except pygit2.GitError as error:
+                raise StoreError(f"Could not write to {self._git}: {error}") from error
             staging.flush(self._ours)
             for path, old, new in deltas:
                 held = self._on_disk(path)

@@ -82,7 +82,14 @@ class Writer:
                 # A person committed first, so the change is dropped and its run stays pending. The
                 # remote may have the run by now, so what it held is kept.
                 for_run = any(move.ref.startswith(RUNS) for move in others)
-                self._move_rest([move for move in others if for_run and move.ref == REVIEW])
+                queue_follows = for_run or self._has_new_files(now, main)
+                self._move_rest([move for move in others if queue_follows and move.ref == REVIEW])
+
+    def _has_new_files(self, sha: str | None, main: Move) -> bool:
+        """Whether a commit has all that a move adds, as after `git commit -a` on its files."""
+        added = [delta for delta in self._objects.diff(main.old, main.new) if not delta.old]
+        files = self._objects.files(sha)
+        return bool(added) and all(files.entry(delta.path) == delta.new for delta in added)
 
     def _finish(self, main: Move, others: Sequence[Move], deltas: Sequence[Delta]) -> None:
         if self._checkout and deltas:
